@@ -43,6 +43,7 @@ def main(source: Path, gcp: Path, truth: Path, out: Path) -> None:
         "heading_deg": np.median(abs(turn_deg([pose.heading_deg for pose in expected], frames["angles_deg"][:, 0]))),
         "loop_pairs": placement.findings.loop_pairs,
         "seconds_per_panorama": seconds / len(true),
+        "cpu_seconds_per_panorama": time.process_time() / len(true),
         "peak_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6,
     }
     print(json.dumps({name: round(float(value), 3) for name, value in figures.items()}))

@@ -19,3 +19,15 @@ class UnavailableError(AlleyfixError):
 
 class OverloadedError(UnavailableError):
     """A server is at one of its limits."""
+
+
+class LateError(UnavailableError):
+    """A deadline passed."""
+
+
+class UnknownTokenError(InputError):
+    """A token is missing, wrong or revoked."""
+
+
+class ForbiddenError(InputError):
+    """A token's role does not allow this."""

@@ -1,7 +1,7 @@
 """Where each frame of a survey was taken, and the 3D points seen from there."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from alleyfix.poses import Pose
 from alleyfix_ingest.capture import Survey
 from alleyfix_ingest.findings import Findings
 from alleyfix_ingest.sfm.model import Model
+from alleyfix_ingest.sfm.pieces import Pieces
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Placement:
     shots: Ints  # The survey's shots that have a place, in order.
     frames: Records  # Their rows of the map's frames.npy.
     findings: Findings
-    model: Model | None = None  # Of those shots that see 3D points.
+    model: Model | None = None  # The 3D points, with their sightings in the order of the shots.
 
     @classmethod
     def of(
@@ -38,6 +39,9 @@ class Placement:
         frames["angles_deg"] = [poses[shot].angles_deg for shot in shots]
         frames["radius_m"] = [poses[shot].radius_m for shot in shots]
         return cls(origin, np.array(shots), frames, findings)
+
+    def with_points(self, pieces: Pieces) -> "Placement":
+        return replace(self, model=pieces.cloud(np.isin(pieces.model.shots, self.shots)))
 
     def cameras(self) -> Model | None:
         """The frames whose heading is known, as a model with no points."""

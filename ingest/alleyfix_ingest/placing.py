@@ -21,7 +21,8 @@ from alleyfix_ingest.sfm.gps_fit import fit_to_gps
 from alleyfix_ingest.sfm.loops import close_loops
 from alleyfix_ingest.sfm.model import Model
 from alleyfix_ingest.sfm.pairs import MIN_FEATURES, Matched
-from alleyfix_ingest.sfm.tracks import MIN_VIEWS, agrees, thinned, triangulate
+from alleyfix_ingest.sfm.pieces import Pieces
+from alleyfix_ingest.sfm.tracks import MIN_VIEWS, agrees
 from alleyfix_ingest.stretches import list_stretches, loitering
 
 FINAL_PER_CAMERA = 240
@@ -51,7 +52,7 @@ def by_poses(work: Reconstruction, poses: Mapping[int, Pose]) -> Placement:
                 survey, {shot: poses[shot] for shot in poses.keys() - still}, placement.findings, placement.origin
             )
             if len(pairs) > len(found.pairs) / 2:
-                result = replace(result, model=triangulate(cameras, work.features, pairs, GIVEN_SIGMAS))
+                result = result.with_points(Pieces(cameras, work.features, pairs, GIVEN_SIGMAS))
         causes = dict.fromkeys(set(range(len(survey.shots))) - poses.keys(), "the poses do not cover it")
         result.findings.still_frames, result.findings.stretches = (
             len(still),
@@ -99,14 +100,14 @@ def by_control_points(work: Reconstruction, listed: ControlList, sigma_m: float)
         model, loops = close_loops(model, work.features, parts.pairs, work.reporter)
         parts = replace(parts, pairs=parts.pairs + loops, loop_pairs=parts.loop_pairs + len(loops))
         model = control.constrain(
-            thinned(triangulate(model, work.features, parts.pairs), FINAL_PER_CAMERA), controls, sound
+            Pieces(model, work.features, parts.pairs).skeleton(FINAL_PER_CAMERA)[0], controls, sound
         )
         sighted = control.sight(model, controls, sound)
         checks = control.leave_one_out(model, sighted, controls)
         poses = poses_of(model, origin, control.plan_radii_m(model, sighted, controls, checks))
         findings = Findings(placed_by="control points")
         _record_controls(findings, controls, sighted, checks.errors_m, rejected)
-        _finish(work, parts, model, poses, origin, findings, "too few control points to anchor it").save(folder)
+        finish(work, parts, model, poses, origin, findings, "too few control points to anchor it").save(folder)
 
     return Placement.load(work.stages.run("placement", [floating, listed, sigma_m], write))
 
@@ -182,7 +183,7 @@ def by_gps(work: Reconstruction, fixes: Mapping[int, Pose]) -> Placement:
             findings.warnings.append(
                 f"GPS gives this map's north to ±{findings.heading_sigma_deg:.0f}° only; add control points"
             )
-        _finish(
+        finish(
             work,
             parts,
             Model.union(models) if models else None,
@@ -195,7 +196,7 @@ def by_gps(work: Reconstruction, fixes: Mapping[int, Pose]) -> Placement:
     return Placement.load(work.stages.run("placement", [survey.folders, floating, sorted(fixes.items())], write))
 
 
-def _finish(
+def finish(
     work: Reconstruction,
     parts: Parts,
     model: Model | None,
@@ -208,7 +209,7 @@ def _finish(
     still = set(parts.still) | (loitering(survey, model) if model else set())
     placement = Placement.of(survey, {shot: poses[shot] for shot in poses.keys() - still}, findings, origin)
     if model:
-        placement = replace(placement, model=triangulate(model, work.features, parts.pairs))
+        placement = placement.with_points(Pieces(model, work.features, parts.pairs))
     reconstructed = {shot for part in parts.models for shot in part.shots.tolist()}
     causes = {}
     for shot in set(range(len(survey.shots))) - poses.keys():

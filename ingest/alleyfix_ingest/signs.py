@@ -1,5 +1,6 @@
 """Reading the shop signs and door plates along a survey, and placing them."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -51,7 +52,8 @@ def _read_at(describer: Describer, row: int) -> Iterator[tuple[str, Floats]]:
         return
     offsets_m = np.empty((0, 3))
     if model := placement.model:
-        seen = model.sightings["point"][model.sightings["camera"] == model.cameras_of(placement.shots[[row]])]
+        camera, cameras = model.cameras_of(placement.shots[[row]])[0], model.sightings["camera"]
+        seen = model.sightings["point"][bisect_left(cameras, camera) : bisect_right(cameras, camera)]
         offsets_m = model.points[seen] - frame["position_m"]
     for picture, world_from_view in _side_views(describer, row):
         for reading in describer.encoder.read_text(picture):

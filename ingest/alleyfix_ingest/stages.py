@@ -8,7 +8,7 @@ from pathlib import Path
 
 from alleyfix.files import sync
 
-REVISION = 1  # Raise it when a stage's output changes, so that stored ones are made again.
+REVISION = 2  # Raise it when a stage's output changes, so that stored ones are made again.
 
 
 class Stages:

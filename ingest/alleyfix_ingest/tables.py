@@ -25,14 +25,9 @@ def write_tables(work: Reconstruction, placement: Placement, views: Records, fol
     (folder / "names.json").write_text(json.dumps(names), encoding="ascii")
     (folder / "survey.json").write_text(placement.findings.model_dump_json(indent=1), encoding="utf-8")
     (folder / "survey.html").write_text(survey_report(placement, edges), encoding="utf-8")
-    if placement.model is None:
+    if (model := placement.model) is None or len(model.points) == 0:
         return
-    model = placement.model.keeping(
-        np.isin(placement.model.shots, placement.shots)[placement.model.sightings["camera"]], 1
-    )
-    if len(model.points) == 0:
-        return
-    seen = model.sightings[model.sightings["feature"].argsort()]  # Which is also by frame.
+    seen = model.sightings
     rows = np.searchsorted(placement.shots, model.shots[seen["camera"]])
     np.save(folder / "points.npy", model.points.astype(np.float32))
     np.save(

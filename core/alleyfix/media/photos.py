@@ -4,6 +4,7 @@ import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import StrEnum
 from functools import cache
 from pathlib import Path
 from typing import cast
@@ -67,9 +68,17 @@ def shrink(pixels: Pixels, max_side_px: int) -> Pixels:
     return cast(Pixels, cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
 
 
-def squash(pixels: Pixels, side_px: int) -> Pixels:
-    """The whole picture as a square, resized as the encoders' authors do it."""
-    return np.asarray(Image.fromarray(pixels).resize((side_px, side_px), Image.Resampling.BILINEAR))
+class Resize(StrEnum):
+    BILINEAR = "bilinear"
+    BICUBIC = "bicubic"
+    ALIASED = "aliased"  # Bilinear between the four nearest pixels only.
+
+
+def squash(pixels: Pixels, side_px: int, resize: Resize = Resize.BILINEAR) -> Pixels:
+    """The whole picture as a square, resized as an encoder's authors do it."""
+    if resize == Resize.ALIASED:
+        return cast(Pixels, cv2.resize(pixels, (side_px, side_px), interpolation=cv2.INTER_LINEAR))
+    return np.asarray(Image.fromarray(pixels).resize((side_px, side_px), Image.Resampling[resize.name]))
 
 
 def grey(pixels: Pixels) -> Pixels:

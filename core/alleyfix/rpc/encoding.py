@@ -9,7 +9,7 @@ from functools import cached_property
 from alleyfix.arrays import Floats, Pixels
 from alleyfix.errors import NotFoundError
 from alleyfix.maps.manifest import EncoderId
-from alleyfix.media.photos import squash
+from alleyfix.media.photos import Resize, squash
 from alleyfix.rpc import wire
 from alleyfix.rpc.channels import calling, connect
 from alleyfix.signs import Reading
@@ -25,6 +25,9 @@ class Model:
     has_own_head: bool
     provider: str
     precision: str
+
+    def squashed(self, image: Pixels) -> Pixels:
+        return squash(image, self.input_px, Resize(self.id.preprocessing.partition("-")[0]))
 
 
 class Builtin(Enum):
@@ -67,7 +70,7 @@ class EncoderClient:
     def encode(self, model: Model, images: Sequence[Pixels], outputs: Sequence[Output]) -> list[Floats]:
         """One array for each output, with a row for each image."""
         request = encoder_pb2.EncodeRequest(encoder=wire.encoder_message(model.id))
-        request.images.extend(_image_message(squash(image, model.input_px)) for image in images)
+        request.images.extend(_image_message(model.squashed(image)) for image in images)
         for output in outputs:
             if isinstance(output, Head):
                 request.outputs.add(head=encoder_pb2.FittedHead(sha256=output.sha256))

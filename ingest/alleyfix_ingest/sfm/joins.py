@@ -16,10 +16,10 @@ from alleyfix.arrays import Floats, unit
 from alleyfix.progress import Reporter
 from alleyfix_ingest.parallel import in_parallel
 from alleyfix_ingest.sfm.features import Features
-from alleyfix_ingest.sfm.loops import MIN_POINTS, close_loops, point_of_feature, reach_of
+from alleyfix_ingest.sfm.loops import MIN_POINTS, close_loops
 from alleyfix_ingest.sfm.model import Model, Similarity
 from alleyfix_ingest.sfm.pairs import Pair, ransac_options, verify
-from alleyfix_ingest.sfm.tracks import triangulate
+from alleyfix_ingest.sfm.pieces import Pieces
 
 WORDS, WORD_FEATURES = 2048, 1500
 PROPOSALS, CHECKS = 12, 16
@@ -39,14 +39,10 @@ def _word_counts(features: Features, shots: Sequence[int]) -> dict[int, Floats]:
     return dict(zip(shots, unit(counts - counts.mean(0)), strict=True))
 
 
-def _proposals(base: Model, other: Model, features: Features, words: dict[int, Floats]) -> Iterator[Similarity]:
-    """Distinct ways to put `other` into the frame of `base`."""
+def _proposals(first: Pieces, second: Pieces, words: dict[int, Floats]) -> Iterator[Similarity]:
+    """Distinct ways to put the second model into the frame of the first."""
+    base, other, features, reach = first.model, second.model, first.features, first.reach
     likeness = np.array([words[shot] for shot in other.shots]) @ np.array([words[shot] for shot in base.shots]).T
-    base_points, other_points, reach = (
-        point_of_feature(base, features),
-        point_of_feature(other, features),
-        reach_of(base),
-    )
     seen: list[Floats] = []
     for _ in range(PROPOSALS):
         row, column = map(int, np.unravel_index(likeness.argmax(), likeness.shape))
@@ -55,12 +51,13 @@ def _proposals(base: Model, other: Model, features: Features, words: dict[int, F
         likeness[max(0, row - 3) : row + 4, max(0, column - 3) : column + 4] = -np.inf
         if not (pair := verify(features, (int(base.shots[column]), int(other.shots[row])))):
             continue
-        points = np.column_stack([base_points[pair.features[:, 0]], other_points[pair.features[:, 1]]])
+        here, there = first.around([column]), second.around([row])
+        points = np.column_stack([here.points_of(pair.features[:, 0]), there.points_of(pair.features[:, 1])])
         targets, sources = points[(points >= 0).all(1)].T
         if len(targets) < MIN_POINTS:
             continue
         found = pycolmap.estimate_sim3d_robust(
-            other.points[sources], base.points[targets], ransac_options(0.04 * reach)
+            there.points[sources], here.points[targets], ransac_options(0.04 * reach)
         )
         if found and found["num_inliers"] >= MIN_POINTS:
             fit = found["tgt_from_src"]
@@ -103,7 +100,7 @@ def join_parts(
     step_matches = np.ones(len(features.starts))
     for pair in pairs:
         np.maximum.at(step_matches, [pair.first, pair.second], len(pair.features))
-    models = dict(enumerate(triangulate(part, features, pairs) for part in parts))
+    models = dict(enumerate(parts))
     added: list[Pair] = []
     waiting = list(combinations(models, 2))
     while waiting:
@@ -112,7 +109,8 @@ def join_parts(
             continue
         reporter.step("Joining parts", len(parts) - len(models), len(parts) - 1)
         base, other = sorted((models[key] for key in keys), key=lambda model: -len(model.shots))
-        placements = (other.moved(proposal) for proposal in _proposals(base, other, features, words))
+        first, second = (Pieces(model, features, [*pairs, *added]) for model in (base, other))
+        placements = (other.moved(proposal) for proposal in _proposals(first, second, words))
         borne_out = [
             (placed, found) for placed in placements if (found := _support(base, placed, features, step_matches))
         ]
@@ -120,7 +118,7 @@ def join_parts(
             continue
         placed, _ = max(borne_out, key=lambda each: each[1])
         # Drift moves the same join a little from one overlap to the next; a twin alley moves it by a block.
-        if any(np.linalg.norm(rival.centres - placed.centres, axis=1).min() > reach_of(base) for rival, _ in borne_out):
+        if any(np.linalg.norm(rival.centres - placed.centres, axis=1).min() > first.reach for rival, _ in borne_out):
             continue
         joined, loops = close_loops(Model.union([base, placed]), features, [*pairs, *added], reporter)
         if loops:
@@ -128,5 +126,5 @@ def join_parts(
             number = max(models) + 1
             models = {key: model for key, model in models.items() if key not in keys}
             waiting += [(key, number) for key in models]
-            models[number] = triangulate(joined, features, [*pairs, *added])
+            models[number] = joined
     return list(models.values()), added

@@ -1,7 +1,7 @@
 """Closing loops. A revisit must be where the walk's own geometry expects it, so a twin alley never qualifies."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -11,14 +11,15 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from alleyfix.arrays import Floats, Ints
+from alleyfix.arrays import Floats
 from alleyfix.progress import Reporter
 from alleyfix_ingest.parallel import in_parallel
 from alleyfix_ingest.sfm.adjust import adjust
 from alleyfix_ingest.sfm.features import Features
 from alleyfix_ingest.sfm.model import Model
 from alleyfix_ingest.sfm.pairs import Pair, ransac_options, sphere_camera, sphere_pixels, verify
-from alleyfix_ingest.sfm.tracks import ADJUSTED_PER_CAMERA, sightings_of, thinned, triangulate
+from alleyfix_ingest.sfm.pieces import Pieces
+from alleyfix_ingest.sfm.tracks import ADJUSTED_PER_CAMERA, sightings_of
 
 PASSES = 3
 MAX_DRIFT_SHARE, MAX_TURN_DEG = 0.03, 12.0
@@ -33,37 +34,30 @@ class Revisit:
     camera: int
     centre: Floats
     world_from_cam: Floats
-    features: Ints
-    points: Ints
+    ties: Model  # A few of those points, seen from both visits.
 
 
-def reach_of(model: Model) -> float:
-    """How far the scenery typically is: about an alley's width, and so less than the way to the next alley."""
-    return float(np.median(np.linalg.norm(model.offsets(), axis=1)))
-
-
-def point_of_feature(model: Model, features: Features) -> Ints:
-    """-1 where a feature has none."""
-    points = np.full(features.starts[-1], -1, np.int32)
-    points[model.sightings["feature"]] = model.sightings["point"]
-    return points
-
-
-def resect(model: Model, features: Features, points_of: Ints, cameras: tuple[int, int]) -> Revisit | None:
+def resect(model: Model, features: Features, cameras: tuple[int, int]) -> Revisit | None:
     pair = verify(features, (int(model.shots[cameras[0]]), int(model.shots[cameras[1]])))
     if pair is None:
         return None
-    known = pair.features[points_of[pair.features[:, 0]] >= 0]
+    known = pair.features[model.points_of(pair.features[:, 0]) >= 0]
     if len(known) < MIN_POINTS:
         return None
-    points, options = points_of[known[:, 0]], pycolmap.AbsolutePoseEstimationOptions(ransac=ransac_options(2.0))
+    points, options = model.points_of(known[:, 0]), pycolmap.AbsolutePoseEstimationOptions(ransac=ransac_options(2.0))
     found = pycolmap.estimate_absolute_pose(
         sphere_pixels(features.rays(known[:, 1])), model.points[points], sphere_camera(), options
     )
     if found is None or found["num_inliers"] < max(MIN_POINTS, len(known) / 2):
         return None
     world_from_cam, inliers = found["cam_from_world"].inverse().matrix(), found["inlier_mask"]
-    return Revisit(pair, cameras[1], world_from_cam[:, 3], world_from_cam[:, :3], known[inliers, 1], points[inliers])
+    chosen = np.flatnonzero(inliers)[np.linspace(0, inliers.sum() - 1, TIE_POINTS).astype(int)]
+    tied, order = np.unique(points[chosen], return_index=True)
+    later = sightings_of(model, features, known[chosen, 1][order], tied)
+    ties = np.concatenate([model.sightings[np.isin(model.sightings["point"], tied)], later])
+    ties["point"], ties["sigma_rad"] = np.searchsorted(tied, ties["point"]), 3 * ties["sigma_rad"]
+    held = replace(model, points=model.points[tied], sightings=ties)
+    return Revisit(pair, cameras[1], world_from_cam[:, 3], world_from_cam[:, :3], held)
 
 
 def _candidates(
@@ -99,18 +93,10 @@ def _confirmed(model: Model, revisits: list[Revisit], reach: float) -> list[Revi
     return confirmed
 
 
-def _pulled_together(model: Model, features: Features, revisits: list[Revisit]) -> Model:
-    """Adjust with ties that count in full: a robust loss would give up on a gap of many pixels."""
-    tied = thinned(model, ADJUSTED_PER_CAMERA)
-    first_tie = len(tied.sightings)
-    for revisit in revisits:
-        chosen = np.linspace(0, len(revisit.points) - 1, TIE_POINTS).astype(int)
-        points, order = np.unique(revisit.points[chosen], return_index=True)
-        later = sightings_of(model, features, revisit.features[chosen][order], points)
-        ties = np.concatenate([model.sightings[np.isin(model.sightings["point"], points)], later])
-        ties["point"], ties["sigma_rad"] = np.searchsorted(points, ties["point"]), 3 * ties["sigma_rad"]
-        tied = tied.with_points(model.points[points], ties)
-    return adjust(tied, trusted=np.arange(first_tie, len(tied.sightings)))
+def _is_plausible(model: Model, revisit: Revisit, drift: float) -> bool:
+    turn_rad = Rotation.from_matrix(revisit.world_from_cam.T @ model.world_from_cam[revisit.camera]).magnitude()
+    shift = np.linalg.norm(revisit.centre - model.centres[revisit.camera])
+    return bool(shift < drift and turn_rad < np.radians(MAX_TURN_DEG))
 
 
 def close_loops(
@@ -119,21 +105,25 @@ def close_loops(
     """The model with its revisits pulled together, and the new pairs that hold them."""
     added: list[Pair] = []
     tried: set[tuple[int, int]] = set()
+    reach = Pieces(model, features, pairs).reach
     for _ in range(PASSES):
-        reach = reach_of(model := triangulate(model, features, [*pairs, *added]))
-        drifts = _candidates(model, [*pairs, *added], reach, tried)
+        if not (drifts := _candidates(model, [*pairs, *added], reach, tried)):
+            break
         tried |= drifts.keys()
-        found = in_parallel(partial(resect, model, features, point_of_feature(model, features)), drifts)
-        plausible = [
-            revisit
-            for revisit, drift in zip(reporter.track("Closing loops", found, len(drifts)), drifts.values(), strict=True)
-            if revisit
-            and np.linalg.norm(revisit.centre - model.centres[revisit.camera]) < drift
-            and Rotation.from_matrix(revisit.world_from_cam.T @ model.world_from_cam[revisit.camera]).magnitude()
-            < np.radians(MAX_TURN_DEG)
-        ]
+        plausible, skeletons = [], []
+        for piece in Pieces(model, features, [*pairs, *added]):
+            own = [ends for ends in drifts if piece.cameras[0] <= ends[0] <= piece.cameras[-1]]
+            for ends, revisit in zip(own, in_parallel(partial(resect, piece.model, features), own), strict=True):
+                plausible += [revisit] if revisit and _is_plausible(model, revisit, drifts[ends]) else []
+            skeletons.append(piece.skeleton(ADJUSTED_PER_CAMERA))
+            reporter.step("Closing loops", int(piece.cameras[-1]) + 1, len(model.shots))
         if not (revisits := _confirmed(model, plausible, reach)):
             break
-        model = _pulled_together(model, features, revisits)
+        # The ties count in full: a robust loss would give up on a gap of many pixels.
+        tied, first_tie = (
+            Model.pooled([*skeletons, *(each.ties for each in revisits)]),
+            sum(len(each.sightings) for each in skeletons),
+        )
+        model = adjust(tied, trusted=np.arange(first_tie, len(tied.sightings)))
         added += [revisit.pair for revisit in revisits]
     return model, added

@@ -1,6 +1,8 @@
-"""First poses for matched shots, from COLMAP's global mapper."""
+"""First poses for matched shots, from COLMAP's global mapper on overlapping pieces of each walk."""
 
+import math
 from collections.abc import Sequence
+from itertools import chain, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,16 +10,20 @@ import numpy as np
 import pycolmap
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial.transform import Rotation
 
 from alleyfix.arrays import Ints
 from alleyfix.progress import Reporter
+from alleyfix_ingest.parallel import in_parallel
 from alleyfix_ingest.sfm.adjust import adjust
 from alleyfix_ingest.sfm.features import Features
 from alleyfix_ingest.sfm.model import Model, Similarity
 from alleyfix_ingest.sfm.pairs import Pair, sphere_camera, sphere_pixels
-from alleyfix_ingest.sfm.tracks import ADJUSTED_PER_CAMERA, MIN_VIEWS, chained, split, thinned, triangulate
+from alleyfix_ingest.sfm.pieces import Pieces
+from alleyfix_ingest.sfm.tracks import ADJUSTED_PER_CAMERA, MIN_VIEWS, chained, split, thinned
 
 MAPPED_PER_CAMERA = 48
+MAPPED_SHOTS, OVERLAP_SHOTS, LEAST_OVERLAP = 120, 16, 4
 
 
 def _sampled(features: Features, shots: Sequence[int], pairs: Sequence[Pair]) -> list[Ints]:
@@ -67,7 +73,27 @@ def _map_globally(features: Features, shots: Sequence[int], pairs: Sequence[Pair
 
 def refine(model: Model, features: Features, pairs: Sequence[Pair], sigmas: float = 4.0) -> list[Model]:
     """Triangulate afresh and adjust. A model that does not hold together comes back in parts."""
-    return [adjust(thinned(part, ADJUSTED_PER_CAMERA)) for part in split(triangulate(model, features, pairs, sigmas))]
+    return list(map(adjust, split(*Pieces(model, features, pairs, sigmas).skeleton(ADJUSTED_PER_CAMERA))))
+
+
+def _stitched(base: Model, piece: Model) -> Model | None:
+    """The cameras of both, in the frame of `base`. Each gives up the shared cameras that are nearer to its own end."""
+    shared, in_base, in_piece = np.intersect1d(base.shots, piece.shots, return_indices=True)
+    if len(shared) < LEAST_OVERLAP:
+        return None
+    # Centres alone would leave the roll about a straight alley open.
+    turn = Rotation.from_matrix(base.world_from_cam[in_base] @ piece.world_from_cam[in_piece].mT).mean().as_matrix()
+    targets, sources = base.centres[in_base], piece.centres[in_piece] @ turn.T
+    spans = [
+        np.linalg.norm(each[:, None] - each, axis=-1)[np.triu_indices(len(each), 1)] for each in (targets, sources)
+    ]
+    scale = float(np.median(spans[0] / (spans[1] + 1e-12)))
+    moved = piece.moved(Similarity(scale, turn, np.median(targets - scale * sources, axis=0)))
+    middle = len(shared) // 2
+    halves = (base, shared[middle:]), (moved, shared[:middle])
+    return Model.union(
+        [Model(each.shots, each.world_from_cam, each.centres).only(~np.isin(each.shots, lost)) for each, lost in halves]
+    )
 
 
 def reconstruct(features: Features, pairs: Sequence[Pair], reporter: Reporter) -> list[Model]:
@@ -75,10 +101,26 @@ def reconstruct(features: Features, pairs: Sequence[Pair], reporter: Reporter) -
     ends = np.array([(pair.first, pair.second) for pair in pairs], int).reshape(-1, 2)
     graph = sparse.coo_array((np.ones(len(ends)), ends.T), (len(features.starts),) * 2)
     _, labels = connected_components(graph, directed=False)
-    stretches = np.flatnonzero(np.bincount(labels) >= MIN_VIEWS)
-    parts = []
-    for label in reporter.track("Reconstructing", stretches, len(stretches)):
-        own = [pair for pair in pairs if labels[pair.first] == label]
-        for model in _map_globally(features, np.flatnonzero(labels == label).tolist(), own):
-            parts += refine(model, features, own, sigmas=8.0)
-    return parts
+    spans = []
+    for label in np.flatnonzero(np.bincount(labels) >= MIN_VIEWS):
+        shots = np.flatnonzero(labels == label)
+        cuts = np.linspace(0, len(shots), math.ceil(len(shots) / MAPPED_SHOTS) + 1).astype(int)
+        spans += [shots[max(0, start - OVERLAP_SHOTS) : end] for start, end in pairwise(cuts)]
+
+    def mapped(shots: Ints) -> list[Model]:
+        own = [pairs[at] for at in np.flatnonzero(np.isin(ends, shots).all(1))]
+        models = _map_globally(features, shots.tolist(), own)
+        parts = [part for model in models for part in refine(model, features, own, sigmas=8.0)]
+        return sorted(parts, key=lambda part: part.shots[0])
+
+    stretches: list[Model] = []
+    for piece in chain.from_iterable(reporter.track("Reconstructing", in_parallel(mapped, spans), len(spans))):
+        for number, stretch in enumerate(stretches):
+            if joined := _stitched(stretch, piece):
+                stretches[number] = joined
+                break
+        else:
+            taken = np.isin(piece.shots, [shot for stretch in stretches for shot in stretch.shots])
+            if (~taken).sum() >= MIN_VIEWS:
+                stretches.append(piece.only(~taken))
+    return stretches

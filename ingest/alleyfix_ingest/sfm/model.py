@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +72,25 @@ class Model:
         added = sightings.copy()
         added["point"] += len(self.points)
         return replace(self, points=np.vstack([self.points, points]), sightings=np.concatenate([self.sightings, added]))
+
+    @classmethod
+    def pooled(cls, models: Sequence["Model"]) -> "Model":
+        """The points of models that have the same cameras."""
+        sightings = np.concatenate([model.sightings for model in models])
+        firsts = np.cumsum([0, *(len(model.points) for model in models[:-1])], dtype=np.int32)
+        sightings["point"] += firsts.repeat([len(model.sightings) for model in models])
+        return replace(models[0], points=np.vstack([model.points for model in models]), sightings=sightings)
+
+    def points_of(self, features: Ints) -> Ints:
+        """-1 for a feature that has none."""
+        known, points = self._by_feature
+        found = np.searchsorted(known[:-1], features)
+        return np.where(known[found] == features, points[found], -1)
+
+    @cached_property
+    def _by_feature(self) -> tuple[Ints, Ints]:
+        ordered = self.sightings[self.sightings["feature"].argsort()]
+        return np.append(ordered["feature"], -1), np.append(ordered["point"], -1)
 
     @classmethod
     def union(cls, models: Sequence["Model"]) -> "Model":

@@ -60,7 +60,7 @@ def verify(features: Features, shots: tuple[int, int]) -> Pair | None:
     found = pycolmap.estimate_relative_pose(sphere_camera(), first, sphere_camera(), second, ransac_options(1.2))
     if found is None or found["num_inliers"] < max(MIN_INLIERS, 0.25 * len(ids)):
         return None
-    return Pair(*shots, ids[found["inlier_mask"]], found["cam2_from_cam1"].matrix())
+    return Pair(*shots, ids[found["inlier_mask"]].astype(np.int32), found["cam2_from_cam1"].matrix())
 
 
 def is_still(features: Features, first: int, second: int) -> bool:
@@ -85,15 +85,18 @@ class Matched:
         np.savez(
             folder / "pairs.npz",
             shots=np.array([(pair.first, pair.second, len(pair.features)) for pair in self.pairs], int).reshape(-1, 3),
-            features=np.concatenate([np.empty((0, 2), int), *(pair.features for pair in self.pairs)]),
             poses=np.array([pair.second_from_first for pair in self.pairs]),
             still=np.array(self.still, int),
         )
+        with (folder / "matches.bin").open("wb") as file:
+            file.writelines(pair.features.tobytes() for pair in self.pairs)
+            file.write(bytes(8))  # An empty file cannot be mapped.
 
     @classmethod
     def load(cls, folder: Path) -> "Matched":
+        matches = np.asarray(np.memmap(folder / "matches.bin", np.int32, "r")).reshape(-1, 2)
         with np.load(folder / "pairs.npz") as stored:
-            ids = np.split(stored["features"], stored["shots"][:, 2].cumsum())
+            ids = np.split(matches, stored["shots"][:, 2].cumsum())
             rows = zip(stored["shots"].tolist(), ids, stored["poses"], strict=False)
             return cls([Pair(first, second, *rest) for (first, second, _), *rest in rows], stored["still"].tolist())
 

@@ -118,7 +118,7 @@ def shared_points(model: Model) -> sparse.csr_array:
     return seen @ seen.T
 
 
-def split(model: Model) -> list[Model]:
+def split(model: Model, shared: sparse.csr_array) -> list[Model]:
     """The parts that shared points hold rigid, without the cameras that too few points hold."""
-    count, labels = connected_components(shared_points(model) >= MIN_SHARED_POINTS, directed=False)
+    count, labels = connected_components(shared >= MIN_SHARED_POINTS, directed=False)
     return [model.only(labels == part) for part in range(count) if (labels == part).sum() >= MIN_VIEWS]

@@ -2,24 +2,29 @@
 
 import hashlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from cachetools import LRUCache
 
 from alleyfix.arrays import Floats, Pixels
+from alleyfix.calls import Call, acting_for
 from alleyfix.errors import InputError, NotFoundError
 from alleyfix.files import InputFile, sha256_of
 from alleyfix.maps.manifest import EncoderId
 from alleyfix.progress import Reporter
-from alleyfix.rpc.encoding import Model
-from alleyfix_services.encoder.models import DEFAULT_ON_CPU, DEFAULT_ON_GPU, find_model
+from alleyfix.signs import Reading
+from alleyfix_services.encoder.batching import Batcher
+from alleyfix_services.encoder.models import DEFAULT_ON_CPU, DEFAULT_ON_GPU, OWN_MODEL, Precision, find_model
+from alleyfix_services.encoder.network import Network
 from alleyfix_services.encoder.runtime import CUDA, Device, Graph, provider_for
 from alleyfix_services.encoder.text import TextReader
-from alleyfix_services.encoder.weights import graphs_for
+from alleyfix_services.encoder.weights import graphs_for, official_sha256
 
+Made = TypeVar("Made")
 KEPT_HEADS = 256
 
 
@@ -28,60 +33,70 @@ class EncoderOptions:
     name: str = ""  # If given, the only model served.
     weights: Path | None = None
     device: Device = Device.AUTO
+    exact: bool = False  # FP32 throughout.
 
-
-@dataclass(frozen=True)
-class Network:
-    model: Model
-    backbone: Graph
-    head: Graph | None
+    @classmethod
+    def of(cls, name: str, weights: Path | None, device: str, exact: bool = False) -> "EncoderOptions":
+        """From a command's options, where an ONNX file may stand for both the name and the weights."""
+        if name.lower().endswith(".onnx"):
+            name, weights = "", Path(name)
+        if weights and weights.suffix.lower() == ".onnx":
+            name = name or OWN_MODEL
+        return cls(name, weights, Device(device), exact)
 
 
 class Engine:
+    """Whatever touches the device runs on the batcher's thread: a CUDA graph belongs to the thread that captured it."""
+
     def __init__(self, options: EncoderOptions, reporter: Reporter) -> None:
         self._options, self._reporter = options, reporter
-        self._provider = provider_for(options.device)
+        self.provider = provider_for(options.device)
         if options.name:
             find_model(options.name)
         self._weights_sha256 = sha256_of(InputFile.at(options.weights).path) if options.weights else ""
-        self.text = TextReader(self._provider)
+        self._text, self._batcher = TextReader(self.provider), Batcher()
         self._networks: dict[EncoderId, Network] = {}
         self._heads: LRUCache[str, Graph] = LRUCache(KEPT_HEADS)
-        self._loading, self._heads_lock, self._running = threading.Lock(), threading.Lock(), threading.Lock()
+        self._loading, self._heads_lock = threading.Lock(), threading.Lock()
+
+    def _on_device(self, make: Callable[[], Made]) -> Made:
+        return self._batcher.run(lambda _: [make()], [None], 1)[0]
 
     def network(self, wanted: EncoderId) -> Network:
-        default = DEFAULT_ON_GPU if self._provider == CUDA else DEFAULT_ON_CPU
-        spec = find_model(self._options.name or wanted.name or default)
-        found = spec.identity(self._weights_sha256 or wanted.weights_sha256 or spec.sha256)
+        options, on_gpu = self._options, self.provider == CUDA
+        spec = find_model(options.name or wanted.name or (DEFAULT_ON_GPU if on_gpu else DEFAULT_ON_CPU))
+        found = spec.identity(self._weights_sha256 or wanted.weights_sha256 or official_sha256(spec, self._reporter))
         if any(value and value != getattr(found, field) for field, value in wanted):
             raise InputError(f"the map is for the encoder {wanted}, but this service runs {found}")
         if found not in self._networks:
             with self._loading:
                 if found not in self._networks:
-                    precision = "fp16" if self._provider == CUDA else "fp32"
-                    graphs = graphs_for(spec, found.weights_sha256, self._options.weights, precision, self._reporter)
-                    model = Model(found, spec.input_px, spec.has_own_head, self._provider, precision)
-                    head = Graph(graphs.head, self._provider) if graphs.head else None
-                    self._networks[found] = Network(model, Graph(graphs.backbone, self._provider), head)
+                    fastest = Precision.FP16 if on_gpu else spec.on_cpu
+                    precision = Precision.FP32 if options.exact or spec.name == OWN_MODEL else fastest
+                    graphs = graphs_for(spec, found.weights_sha256, options.weights, precision, self._reporter)
+                    # A CPU gains nothing from a batch, and a user's model might let batch mates sway each other.
+                    batched = on_gpu and spec.name != OWN_MODEL
+                    with acting_for(Call()):  # A download may have used up the caller's deadline.
+                        network = self._on_device(lambda: Network(found, graphs, self.provider, precision, batched))
+                    self._networks[found] = network
         return self._networks[found]
 
     def head(self, sha256: str, onnx: bytes) -> Graph:
         with self._heads_lock:
-            if sha256 not in self._heads:
-                if not onnx:
-                    raise NotFoundError("this head is not loaded; send its graph")
-                if hashlib.sha256(onnx).hexdigest() != sha256:
-                    raise InputError("the head does not match its checksum")
-                self._heads[sha256] = Graph(onnx, self._provider)
-            return self._heads[sha256]
+            if head := self._heads.get(sha256):
+                return head
+        if not onnx:
+            raise NotFoundError("this head is not loaded; send its graph")
+        if hashlib.sha256(onnx).hexdigest() != sha256:
+            raise InputError("the head does not match its checksum")
+        head = self._on_device(lambda: Graph(onnx, self.provider))
+        with self._heads_lock:
+            return self._heads.setdefault(sha256, head)
 
-    def encode(self, network: Network, pixels: Pixels, heads: Sequence[Graph | None]) -> list[Floats]:
-        """Each head's output for pixels (n, side, side, 3); None stands for the tokens themselves."""
-        # A CPU gains nothing from a batch, and single images let live frames in between a build's.
-        batches = [pixels] if self._provider == CUDA else np.split(pixels, len(pixels))
-        results = []
-        for batch in batches:
-            with self._running:
-                tokens = network.backbone(batch)
-                results.append([head(tokens) if head else tokens for head in heads])
-        return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+    def encode(self, network: Network, images: Sequence[Pixels], heads: Sequence[Graph | None]) -> list[Floats]:
+        """Each head's output, with a row for each square image; None stands for the backbone's own."""
+        rows = self._batcher.run(network.encode, [(image, heads) for image in images], network.most_images)
+        return [np.stack(outputs) for outputs in zip(*rows, strict=True)]
+
+    def read(self, pixels: Pixels) -> list[Reading]:
+        return self._batcher.run(self._text.read_each, [pixels], 1)[0]

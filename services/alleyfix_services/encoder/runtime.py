@@ -9,6 +9,7 @@ import onnxruntime
 
 from alleyfix.arrays import Floats, Records
 from alleyfix.errors import UnavailableError
+from alleyfix.machine import cores
 
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 
@@ -29,24 +30,37 @@ def provider_for(device: Device) -> str:
 
 
 class Graph:
-    """A graph with one input and one output."""
+    """A graph with one input and one output. `rough` allows an approximate GELU, and `captured` CUDA graphs."""
 
-    def __init__(self, source: Path | bytes, provider: str) -> None:
+    def __init__(self, source: Path | bytes, provider: str, rough: bool = False, captured: bool = False) -> None:
         options = onnxruntime.SessionOptions()
-        options.log_severity_level = 3
+        options.log_severity_level, options.intra_op_num_threads = 4, cores()
         # Threads that spin between frames would take the cores from the other services.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.dynamic_block_base", "4")  # A core that is busy gets less to do.
+        options.add_session_config_entry("optimization.enable_gelu_approximation", str(int(rough)))
         settings: dict[str, Any] = {}
         if provider == CUDA:
             onnxruntime.preload_dlls()
-            settings["use_tf32"] = 0  # What stays in FP32 is meant to.
-        self._session = onnxruntime.InferenceSession(source, options, [(provider, settings)], enable_fallback=False)
-        if self._session.get_providers()[0] != provider:
+            # What stays in FP32 is meant to.
+            settings = {"use_tf32": 0, "enable_cuda_graph": int(captured), "cudnn_conv_algo_search": "HEURISTIC"}
+        try:
+            self.session = onnxruntime.InferenceSession(source, options, [(provider, settings)], enable_fallback=False)
+        except Exception as error:  # Its errors have no common base.
+            raise UnavailableError(f"ONNX Runtime cannot load the graph on {provider}: {error}") from None
+        if self.session.get_providers()[0] != provider:
             raise UnavailableError(
                 "ONNX Runtime lists CUDA but cannot start it: its CUDA or cuDNN libraries are missing or of another"
                 " version, or onnxruntime is installed beside onnxruntime-gpu; mend that or pass --device cpu"
             )
-        self._input = self._session.get_inputs()[0].name
+        self.input, self.output = self.session.get_inputs()[0], self.session.get_outputs()[0]
 
     def __call__(self, batch: Records) -> Floats:
-        return np.asarray(self._session.run(None, {self._input: batch})[0])
+        return np.asarray(self.session.run(None, {self.input.name: batch})[0])
+
+    def bound(self, given: Any, device: str) -> Any:
+        """A binding from a value that is already on the device to a new one there."""
+        binding = self.session.io_binding()
+        binding.bind_ortvalue_input(self.input.name, given)
+        binding.bind_output(self.output.name, device)
+        return binding

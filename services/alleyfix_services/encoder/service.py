@@ -5,13 +5,15 @@ import numpy as np
 
 from alleyfix.arrays import Pixels
 from alleyfix.errors import InputError
-from alleyfix.media.photos import decode, squash
+from alleyfix.media.photos import decode
 from alleyfix.rpc import wire
 from alleyfix.v1 import encoder_pb2, encoder_pb2_grpc
-from alleyfix_services.encoder.engine import Engine, Network
+from alleyfix_services.encoder.engine import Engine
+from alleyfix_services.encoder.network import Network
 from alleyfix_services.encoder.runtime import Graph
 
 MAX_IMAGES, MAX_OUTPUTS = 128, 8
+MAX_SIDE_PX, MAX_PIXELS = 2048, 64_000_000
 
 
 class EncoderService(encoder_pb2_grpc.EncoderServiceServicer):
@@ -35,14 +37,14 @@ class EncoderService(encoder_pb2_grpc.EncoderServiceServicer):
             raise InputError(f"a request takes 1 to {MAX_IMAGES} images and 1 to {MAX_OUTPUTS} outputs")
         network = self._engine.network(wire.encoder_from(request.encoder))
         heads = [self._head(network, output) for output in request.outputs]
-        pixels = np.stack([squash(_pixels(image), network.model.input_px) for image in request.images])
+        pixels = [network.model.squashed(_pixels(image)) for image in request.images]
         return encoder_pb2.EncodeResponse(outputs=map(wire.tensor_message, self._engine.encode(network, pixels, heads)))
 
     def ReadText(
         self, request: encoder_pb2.ReadTextRequest, context: grpc.ServicerContext
     ) -> encoder_pb2.ReadTextResponse:
         reply = encoder_pb2.ReadTextResponse()
-        for reading in self._engine.text.read(_pixels(request.image)):
+        for reading in self._engine.read(_pixels(request.image)):
             left, top, right, bottom = reading.box_px
             reply.lines.add(
                 text=reading.text,
@@ -66,7 +68,7 @@ class EncoderService(encoder_pb2_grpc.EncoderServiceServicer):
 
 def _pixels(image: encoder_pb2.Image) -> Pixels:
     if image.HasField("file"):
-        return decode(image.file, "the image")
+        return decode(image.file, "the image", MAX_SIDE_PX, MAX_PIXELS)
     raw = image.pixels
     if not raw.rgb or len(raw.rgb) != 3 * raw.width * raw.height:
         raise InputError(f"{len(raw.rgb)} bytes are not {raw.width}×{raw.height} RGB pixels")

@@ -1,12 +1,12 @@
 """Reading Chinese and Latin text in a picture, with the models that RapidOCR ships."""
 
-import threading
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from alleyfix.arrays import Pixels
+from alleyfix.machine import cores
 from alleyfix.signs import Reading
 from alleyfix_services.encoder.runtime import CUDA
 
@@ -15,7 +15,7 @@ MIN_CONFIDENCE = 0.8
 
 class TextReader:
     def __init__(self, provider: str) -> None:
-        self._provider, self._lock = provider, threading.Lock()
+        self._provider = provider
 
     @cached_property
     def _reader(self) -> Any:
@@ -27,17 +27,20 @@ class TextReader:
                 "Global.text_score": MIN_CONFIDENCE,
                 "Global.log_level": "critical",
                 "Det.limit_type": "max",  # By default it enlarges small pictures, at several times the cost.
+                "EngineConfig.onnxruntime.intra_op_num_threads": cores(),
                 "Rec.rec_batch_num": 1,
                 "EngineConfig.onnxruntime.use_cuda": self._provider == CUDA,
                 "EngineConfig.onnxruntime.cuda_ep_cfg.cudnn_conv_algo_search": "HEURISTIC",
             }
         )
 
-    def read(self, pixels: Pixels) -> list[Reading]:
+    def read_each(self, pictures: list[Pixels]) -> list[list[Reading]]:
+        return list(map(self._read, pictures))
+
+    def _read(self, pixels: Pixels) -> list[Reading]:
         if min(pixels.shape[:2]) < 32:
             return []
-        with self._lock:
-            found = self._reader(np.ascontiguousarray(pixels[..., ::-1]))
+        found = self._reader(np.ascontiguousarray(pixels[..., ::-1]))
         if not getattr(found, "txts", None):
             return []
         return [

@@ -1,13 +1,17 @@
 """DINOv2's vision transformer at one input size, with its parts named as in the official checkpoints."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from alleyfix_services.encoder.networks.checkpoints import Weights, load_strictly
+from alleyfix_services.encoder.networks.layers import Backbone, FusedAttention, Parts, Size, named, normalised
 
+SMALL_WIDTH, BASE_WIDTH = 384, 768
 PATCH_PX, TRAINED_GRID, HEAD_WIDTH, DEPTH, NORM_EPS = 14, 37, 64, 12, 1e-6
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 OFFICIAL_FROM_HUB = {
     "embeddings.patch_embeddings.projection": "patch_embed.proj",
     "embeddings.position_embeddings": "pos_embed",
@@ -21,69 +25,103 @@ OFFICIAL_FROM_HUB = {
 }
 
 
-class Attention(nn.Module):
-    def __init__(self, width: int, tokens: int) -> None:
-        super().__init__()
-        self.qkv, self.proj = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.width, self.tokens = width, tokens
-
-    def forward(self, x: Tensor) -> Tensor:
-        query, key, value = (
-            part.reshape(-1, self.tokens, self.width // HEAD_WIDTH, HEAD_WIDTH).transpose(1, 2)
-            for part in self.qkv(x).split(self.width, -1)
-        )
-        mixed = ((query * HEAD_WIDTH**-0.5) @ key.transpose(2, 3)).softmax(-1) @ value
-        projected: Tensor = self.proj(mixed.transpose(1, 2).reshape(-1, self.tokens, self.width))
-        return projected
-
-
 class Block(nn.Module):
-    def __init__(self, width: int, tokens: int) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
+        self.width = width
         self.norm1, self.norm2 = nn.LayerNorm(width, NORM_EPS), nn.LayerNorm(width, NORM_EPS)
-        self.attn = Attention(width, tokens)
-        self.mlp = nn.ModuleDict({"fc1": nn.Linear(width, 4 * width), "fc2": nn.Linear(4 * width, width)})
+        self.attn: Any = named(qkv=nn.Linear(width, 3 * width), proj=nn.Linear(width, width))
+        self.inputs: Any = nn.ModuleList()
+        self.mlp: Any = named(fc1=nn.Linear(width, 4 * width), fc2=nn.Linear(4 * width, width))
         self.ls1, self.ls2 = (nn.ParameterDict({"gamma": torch.ones(width)}) for _ in range(2))
 
-    def forward(self, x: Tensor) -> Tensor:
-        precision = self.attn.qkv.weight.dtype
-        x = x + self.ls1["gamma"] * self.attn(self.norm1(x).to(precision)).float()
-        hidden = functional.gelu(self.mlp["fc1"](self.norm2(x).to(precision)))
-        result: Tensor = x + self.ls2["gamma"] * self.mlp["fc2"](hidden).float()
+    def freeze(self) -> None:
+        """Move the layer scales into the weights before them, and part qkv, which saves splitting its output."""
+        for weight, bias in zip(self.attn.qkv.weight.chunk(3), self.attn.pop("qkv").bias.chunk(3), strict=True):
+            self.inputs.append(nn.Linear(self.width, self.width))
+            self.inputs[-1].load_state_dict({"weight": weight, "bias": bias})
+        for layer, scale in ((self.attn.proj, self.ls1["gamma"]), (self.mlp.fc2, self.ls2["gamma"])):
+            layer.weight.data, layer.bias.data = layer.weight * scale[:, None], layer.bias * scale
+
+    def fed_forward(self, normed: Tensor) -> Tensor:
+        hidden = functional.gelu(self.mlp.fc1(normed.to(self.mlp.fc1.weight.dtype)))
+        result: Tensor = self.mlp.fc2(hidden).float()
         return result
 
+    def forward(self, x: Tensor) -> Tensor:
+        normed = self.norm1(x).to(self.attn.proj.weight.dtype)
+        parts = [layer(normed) for layer in self.inputs]
+        x = x + self.attn.proj(FusedAttention.apply(*parts, self.width // HEAD_WIDTH)).float()
+        return x + self.fed_forward(self.norm2(x))
 
-class DinoV2(nn.Module):
-    """8-bit RGB (n, side, side, 3) to normed tokens (n, 1 + patches, width), the class token first."""
 
-    def __init__(self, width: int, side_px: int) -> None:
+class DinoV2(Backbone):
+    """Gives normed tokens (n, 1 + patches, width), the class token first. It must be frozen once it is loaded."""
+
+    def __init__(self, width: int, size: Size, block: Callable[[int], Block] = Block) -> None:
         super().__init__()
-        self.grid = side_px // PATCH_PX
+        self.width, self.grid = width, size[0] // PATCH_PX
         self.cls_token = nn.Parameter(torch.zeros(1, 1, width))
         self.pos_embed = nn.Parameter(torch.zeros(1, 1 + TRAINED_GRID**2, width))
-        self.patch_embed = nn.ModuleDict({"proj": nn.Conv2d(3, width, PATCH_PX, PATCH_PX)})
-        self.blocks = nn.Sequential(*(Block(width, 1 + self.grid**2) for _ in range(DEPTH)))
-        self.norm = nn.LayerNorm(width, NORM_EPS)
-        self.positions = torch.empty(0)
+        self.patch_embed: Any = named(proj=nn.Conv2d(3, width, PATCH_PX, PATCH_PX))
+        self.blocks: Any = nn.Sequential(*(block(width) for _ in range(DEPTH)))
+        self.norm: nn.Module = nn.LayerNorm(width, NORM_EPS)
 
     def freeze(self) -> None:
         """Resample the loaded position embedding once: runtimes disagree on bicubic resizing."""
         trained = self.pos_embed[0, 1:].T.reshape(1, -1, TRAINED_GRID, TRAINED_GRID)
         # The network was trained with this scale factor; asking for an output size samples elsewhere.
         grid = functional.interpolate(trained, scale_factor=(self.grid + 0.1) / TRAINED_GRID, mode="bicubic")
-        self.positions = torch.cat([self.cls_token + self.pos_embed[:, :1], grid.flatten(2).mT], 1).detach()
+        self.positions = nn.Buffer(torch.cat([self.cls_token + self.pos_embed[:, :1], grid.flatten(2).mT], 1).detach())
+        for block in self.blocks:
+            block.freeze()
 
     def halve(self) -> None:
         """Matrix products go to FP16. The residual stream and the norms, which hold outliers, stay in FP32."""
-        for module in self.blocks.modules():
-            if isinstance(module, nn.Linear):
-                module.half()
+        for block in self.blocks:
+            for part in (block.inputs, block.attn, block.mlp):
+                part.half()
+
+    def spread_outliers(self) -> None:
+        """Turn the residual stream, so that its few huge channels are shared among all before they are rounded.
+
+        A turn that keeps the all-ones direction keeps each token's mean and variance, so it passes through a
+        layer norm whose scale and shift have been moved into the next weights.
+        """
+        noise = torch.randn(self.width, self.width, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+        first, second = (torch.linalg.qr(functional.pad(each[:, 1:], (1, 0), value=1))[0] for each in (noise, noise.T))
+        turn = (first @ second.T).float()
+        for block in self.blocks:
+            for norm, readers in ((block.norm1, block.inputs), (block.norm2, [block.mlp.fc1])):
+                for reader in readers:
+                    reader.bias.data = reader.bias + reader.weight @ norm.bias
+                    reader.weight.data = (reader.weight * norm.weight) @ turn.T
+                norm.reset_parameters()
+        for writer in (self.patch_embed.proj, *(each for b in self.blocks for each in (b.attn.proj, b.mlp.fc2))):
+            writer.weight.data, writer.bias.data = torch.tensordot(turn, writer.weight, 1), turn @ writer.bias
+        self.positions = nn.Buffer(self.positions @ turn.T)
+        self.norm = nn.Sequential(_Turn(turn.T), self.norm)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        scaled = (pixels.float() / 255 - torch.tensor(MEAN)) / torch.tensor(STD)
-        patches = self.patch_embed["proj"](scaled.permute(0, 3, 1, 2)).flatten(2).transpose(1, 2)
+        patches = self.patch_embed.proj(normalised(pixels)).reshape(-1, self.width, self.grid**2).transpose(1, 2)
         tokens: Tensor = self.norm(self.blocks(functional.pad(patches, (0, 0, 1, 0)) + self.positions))
         return tokens
+
+
+class _Turn(nn.Module):
+    """Written as a convolution, which quantisation leaves alone."""
+
+    def __init__(self, matrix: Tensor) -> None:
+        super().__init__()
+        self.kernel = nn.Buffer(matrix[..., None].contiguous())
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return functional.conv1d(tokens.transpose(1, 2), self.kernel).transpose(1, 2)
+
+
+def patch_grid(tokens: Tensor, grid: int, width: int) -> Tensor:
+    """(n, width, grid, grid), without the class token."""
+    return tokens[:, 1:].transpose(1, 2).reshape(-1, width, grid, grid)
 
 
 def _official_names(weights: Weights) -> Weights:
@@ -100,8 +138,8 @@ def _official_names(weights: Weights) -> Weights:
     return renamed
 
 
-def build_small(weights: Weights, side_px: int) -> tuple[DinoV2, nn.Module | None]:
-    backbone = DinoV2(384, side_px)
+def build(width: int, weights: Weights, size: Size) -> Parts:
+    backbone = DinoV2(width, size)
     load_strictly(backbone, _official_names(weights))
     backbone.freeze()
     return backbone, None

@@ -7,26 +7,29 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from alleyfix_services.encoder.networks.checkpoints import Weights, load_strictly
-from alleyfix_services.encoder.networks.dinov2 import DinoV2
+from alleyfix_services.encoder.networks.dinov2 import BASE_WIDTH, DinoV2
+from alleyfix_services.encoder.networks.layers import Parts, Size, named
 
-WIDTH, HIDDEN, CLUSTERS, CLUSTER_WIDTH, SUMMARY_WIDTH, SINKHORN_ROUNDS = 768, 512, 64, 128, 256, 3
+HIDDEN, CLUSTERS, CLUSTER_WIDTH, SUMMARY_WIDTH, SINKHORN_ROUNDS = 512, 64, 128, 256, 3
 
 
 def _per_patch(outputs: int) -> nn.Sequential:
     """The idle layer stands where training had dropout, which keeps the checkpoint's numbering."""
-    return nn.Sequential(nn.Conv2d(WIDTH, HIDDEN, 1), nn.Identity(), nn.ReLU(), nn.Conv2d(HIDDEN, outputs, 1))
+    return nn.Sequential(nn.Conv2d(BASE_WIDTH, HIDDEN, 1), nn.Identity(), nn.ReLU(), nn.Conv2d(HIDDEN, outputs, 1))
 
 
 class Aggregator(nn.Module):
-    """Tokens (n, 1 + patches, 768) to unit descriptors (n, 8448)."""
+    """Tokens (n, 1 + patches, 768) to unit descriptors."""
 
-    def __init__(self, patches: int) -> None:
+    def __init__(self, patches: int, cluster_width: int = CLUSTER_WIDTH) -> None:
         super().__init__()
-        self.token_features = nn.Sequential(nn.Linear(WIDTH, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, SUMMARY_WIDTH))
-        self.cluster_features, self.score = _per_patch(CLUSTER_WIDTH), _per_patch(CLUSTERS)
+        self.token_features = nn.Sequential(nn.Linear(BASE_WIDTH, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, SUMMARY_WIDTH))
+        self.cluster_features, self.score = _per_patch(cluster_width), _per_patch(CLUSTERS)
         self.dust_bin = nn.Parameter(torch.zeros(()))
         # Each patch and each cluster has a mass of 1, and the dustbin takes what is left.
-        self.log_masses = torch.tensor([0.0] * CLUSTERS + [math.log(patches - CLUSTERS)])[:, None]
+        self.log_masses = nn.Buffer(
+            torch.tensor([[0.0]] * CLUSTERS + [[math.log(patches - CLUSTERS)]]), persistent=False
+        )
 
     def forward(self, tokens: Tensor) -> Tensor:
         patches = tokens[:, 1:].transpose(1, 2).unsqueeze(3)
@@ -39,9 +42,9 @@ class Aggregator(nn.Module):
         return functional.normalize(torch.cat([summary, functional.normalize(clusters).flatten(1)], 1))
 
 
-def build(weights: Weights, side_px: int) -> tuple[DinoV2, nn.Module | None]:
-    backbone = DinoV2(WIDTH, side_px)
+def build(weights: Weights, size: Size) -> Parts:
+    backbone = DinoV2(BASE_WIDTH, size)
     head = Aggregator(backbone.grid**2)
-    load_strictly(nn.ModuleDict({"backbone": nn.ModuleDict({"model": backbone}), "aggregator": head}), weights)
+    load_strictly(named(backbone=named(model=backbone), aggregator=head), weights)
     backbone.freeze()
     return backbone, head
