@@ -5,7 +5,7 @@ READY := $(VENV)/.ready
 DEMO := build/demo
 APK ?= build/android
 
-.PHONY: demo test lint protos lock apk apk-source system-packages
+.PHONY: demo test lint check-deploy check-gpu protos lock apk apk-source system-packages
 
 demo: $(READY)
 	$(BIN)/alleyfix build examples/synthetic-village/survey.mp4 --gcp examples/synthetic-village/gcp_list.txt \
@@ -22,6 +22,14 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/buf lint protos
 
+check-deploy: $(READY)
+	PATH="$(abspath $(BIN)):$$PATH" scripts/check-deploy.sh
+
+# It uses the Python that it is given, which must have PyTorch for CUDA, and onnxruntime-gpu or faiss-gpu.
+check-gpu:
+	$(PYTHON) -m pytest -s tests/services/test_gpu.py
+	$(PYTHON) benchmarks/encoders.py --gpu
+
 protos: $(READY)
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=core \
 		--grpc_python_out=core --mypy_out=quiet:core --mypy_grpc_out=quiet,only_sync:core protos/alleyfix/v1/*.proto
@@ -30,6 +38,10 @@ protos: $(READY)
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate pyproject.toml \
 		| grep -Ev '^(nvidia-|cuda-|triton)' > requirements.lock
+	for each in encoder:'onnxruntime-gpu[cuda,cudnn]' index:faiss-gpu; do \
+		echo "$${each#*:}" | uv pip compile --quiet --python-version 3.12 --python-platform x86_64-manylinux_2_28 \
+			--constraint requirements.lock --no-header --no-annotate - > deploy/$${each%%:*}-gpu.lock; \
+	done
 
 # The app's whole source: it needs nothing else of Alleyfix.
 apk-source:
@@ -38,7 +50,7 @@ apk-source:
 	cp -r edge_client/alleyfix_edge edge_client/main.py $(APK)/app
 	cp core/alleyfix/__init__.py $(APK)/app/alleyfix
 	cp $(addprefix core/alleyfix/v1/,__init__.py common_pb2.py geo_pb2.py) $(APK)/app/alleyfix/v1
-	cp edge_client/buildozer.spec $(APK)
+	cp edge_client/buildozer.spec edge_client/join_filter.xml $(APK)
 
 # Buildozer downloads the Android SDK and NDK, and needs a JDK.
 apk: apk-source

@@ -102,11 +102,13 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--data", type=Path, help="the real photos; see docs/benchmarks.md")
     parser.add_argument("--seeds", type=int, nargs="*", default=walks.SEEDS)
+    parser.add_argument("--large", action="store_true", help="the large village too")
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
     makers = [partial(walks.village, options.folder, seed) for seed in options.seeds]
     makers += [partial(walks.real_photos, options.folder, options.data)] if options.data else []
+    makers += [partial(walks.large_village, options.folder)] if options.large else []
     with ThreadPoolExecutor(max(1, options.jobs // 4)) as pool:
         trials = list(chain.from_iterable(pool.map(lambda make: make(), makers)))
     folders = [options.folder / "fixes" / f"{trial.column} ({number})" for number, trial in enumerate(trials)]

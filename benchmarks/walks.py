@@ -87,11 +87,15 @@ def build(out: Path, *arguments: object) -> Path:
     return out
 
 
-def village(folder: Path, seed: int) -> list[Trial]:
-    own, other = (folder / f"small-{each}" for each in (seed, SEEDS[seed % len(SEEDS)]))
-    if not (own / "night.mp4").exists():
+def rendered(folder: Path, size: str, seed: int) -> Path:
+    if not ((own := folder / f"{size}-{seed}") / "night.mp4").exists():
         maker = Path(__file__).parent / "village/make_village.py"
-        subprocess.run([sys.executable, maker, own, "--size", "small", "--seed", str(seed)], check=True)
+        subprocess.run([sys.executable, maker, own, "--size", size, "--seed", str(seed)], check=True)
+    return own
+
+
+def village(folder: Path, seed: int) -> list[Trial]:
+    own, other = (rendered(folder, "small", each) for each in (seed, SEEDS[seed % len(SEEDS)]))
     site = build(folder / f"map-{seed}", own / "survey.mp4", "--gcp", own / "gcp_list.txt")
     trials = [
         Trial(
@@ -111,6 +115,20 @@ def village(folder: Path, seed: int) -> list[Trial]:
             )
         )
     return [*trials, Trial(f"Stranger {seed}", site, partial(stranger, other / "day-1.mp4"), ablate=False)]
+
+
+def large_village(folder: Path) -> list[Trial]:
+    own = rendered(folder, "large", 1)
+    site = build(folder / "map-large", own / "survey.mp4", "--gcp", own / "gcp_list.txt")
+    return [
+        Trial(
+            f"Large, {'night' if name == 'night' else 'day'}",
+            site,
+            partial(recorded, own / f"{name}.mp4", own / f"{name}.csv"),
+            ablate=False,
+        )
+        for name in ("day-1", "day-2", "detour", "night")
+    ]
 
 
 def real_photos(folder: Path, data: Path) -> list[Trial]:

@@ -1,6 +1,20 @@
 """The Android package's entry point."""
 
-from alleyfix_edge.android_camera import AndroidCamera
-from alleyfix_edge.launch import launch
+from typing import Any
 
-launch(AndroidCamera())
+from android import activity, mActivity
+
+from alleyfix_edge.android_camera import AndroidCamera
+from alleyfix_edge.launch import make_app
+
+app = make_app(AndroidCamera())
+
+
+def opened_by(intent: Any) -> None:
+    if link := intent.getDataString():
+        app.offer(link)
+
+
+activity.bind(on_new_intent=opened_by)
+app.bind(on_start=lambda *_: opened_by(mActivity.getIntent()))
+app.run()

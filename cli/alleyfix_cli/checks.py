@@ -10,9 +10,10 @@ from importlib.metadata import distributions, version
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from alleyfix.access.links import Server
 from alleyfix.errors import AlleyfixError
 
-IDENTITY_GRAPH = '<ir_version: 9, opset_import: ["" : 18]> probe (float[1] x) => (float[1] y) { y = Relu(x) }'
+PROVIDERS = ("CPUExecutionProvider", "CUDAExecutionProvider")
 
 
 def checks_for(maps: list[Path], server: str, redis: str) -> Iterator[tuple[str, Callable[[], str]]]:
@@ -26,7 +27,7 @@ def checks_for(maps: list[Path], server: str, redis: str) -> Iterator[tuple[str,
     for path in maps:
         yield f"Map {path}", partial(_map, path)
     if server:
-        yield "Server", partial(_server, server)
+        yield "Server", partial(server_health, server)
     if redis:
         yield "Redis", partial(_redis, redis)
 
@@ -41,13 +42,9 @@ def _one_wheel(prefix: str, module: str) -> str:
 
 def _encoder() -> str:
     wheel = _one_wheel("onnxruntime", "onnxruntime")
-    import onnx
+    from alleyfix_services.encoder.runtime import Device, provider_for
 
-    from alleyfix_services.encoder.runtime import Device, Graph, provider_for
-
-    provider = provider_for(Device.AUTO)
-    Graph(onnx.parser.parse_model(IDENTITY_GRAPH).SerializeToString(), provider)
-    return f"{wheel}, running on {provider}"
+    return f"{wheel}, running on {provider_for(Device.AUTO)}"
 
 
 def _index() -> str:
@@ -79,16 +76,23 @@ def _map(path: Path) -> str:
     return f"version {current.version} is whole: {len(current.frames)} frames, {current.manifest.encoder}"
 
 
-def _server(address: str) -> str:
-    from grpc_health.v1 import health_pb2, health_pb2_grpc
+def server_health(target: str | Server) -> str:
+    from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+    from grpc_health.v1.health_pb2_grpc import HealthStub
 
-    from alleyfix.rpc.channels import calling, connect
+    from alleyfix.rpc.channels import calling, connect, terms
 
-    with connect(address) as channel, calling(f"the server at {address}"):
-        reply = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=5)
-    if reply.status != health_pb2.HealthCheckResponse.SERVING:
-        raise AlleyfixError(f"{address} is not serving")
-    return f"{address} is serving"
+    server, found = Server.of(target), []
+    for address in server.addresses:
+        with connect(server, address) as channel, calling(f"the server at {address}"):
+            ask = partial(HealthStub(channel).Check.future, **terms(server, 5))
+            if ask(HealthCheckRequest()).result().status != HealthCheckResponse.SERVING:
+                raise AlleyfixError(
+                    f"{address} is up but cannot answer: it is starting, stopping, or cut off from a peer"
+                )
+            providers = [name for name in PROVIDERS if not ask(HealthCheckRequest(service=name)).exception()]
+        found.append(f"{address} is serving" + "".join(f", encoding on {name}" for name in providers))
+    return "; ".join(found)
 
 
 def _redis(url: str) -> str:

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from alleyfix.errors import AlleyfixError, InputError
-from alleyfix_cli.commands import maps, navigation, queries, serve, survey, system
+from alleyfix_cli.commands import access, maps, measure, navigation, queries, serve, survey, system
 
 app = typer.Typer(
     help="Visual positioning for dense alleys where GPS fails.",
@@ -20,23 +20,32 @@ for command in (
     survey.mark,
     maps.build,
     maps.export,
+    maps.versions,
     survey.rig,
     queries.locate,
     queries.track,
     queries.evaluate,
+    measure.compare,
     navigation.places,
     navigation.route,
     navigation.phone,
+    access.secure,
     serve.serve,
+    serve.probe,
+    measure.loadtest,
     system.models,
     system.doctor,
 ):
     app.command()(command)
+app.add_typer(access.token, name="token")
 
 
 def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")  # Our child processes never use the parent's channels.
+    # Threads that spin while they wait for more work take the cores from other frames.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show Chinese.
     try:

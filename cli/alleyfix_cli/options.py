@@ -17,13 +17,15 @@ class Role(StrEnum):
 DEFAULT_ADDRESSES = {role: f"127.0.0.1:{port}" for port, role in enumerate(Role, 50051)}
 
 DeviceName = Literal["auto", "cpu", "cuda"]
-MapArgument = Annotated[str, typer.Argument(metavar="MAP", help="A map folder, or a server's HOST:PORT.")]
+MapArgument = Annotated[
+    str, typer.Argument(metavar="MAP", help="A map folder, or a server's HOST:PORT, join link or .link file.")
+]
 WalkArgument = Annotated[list[Path], typer.Argument(metavar="WALK...", help="A video, or photos in name order.")]
 MethodOption = Annotated[
     Literal["verified", "retrieval"],
     typer.Option(help="retrieval is the baseline: the top match's position, unchecked."),
 ]
-SiteOption = Annotated[str, typer.Option(help="Which site, on a server that has several.", show_default=False)]
+SiteOption = Annotated[str, typer.Option(help="Which of a server's sites.", show_default=False)]
 WeightsOption = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The encoder's checkpoint, in place of a download.")
 ]
@@ -35,4 +37,9 @@ GpxOption = Annotated[Path | None, typer.Option(metavar="FILE", help="A GPS trac
 GpxOffsetOption = Annotated[float, typer.Option(metavar="SECONDS", help="Added to the track's times.")]
 CrsOption = Annotated[
     str, typer.Option(metavar="NAME", help="Also answer in GCJ-02, BD-09 or EPSG:CODE.", show_default=False)
+]
+ExactOption = Annotated[bool, typer.Option("--fp32", help="Run the encoder in FP32, not in int8 or FP16.")]
+SecretsOption = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", envvar="ALLEYFIX_SECRETS", help="From alleyfix secure: use TLS and tokens."),
 ]

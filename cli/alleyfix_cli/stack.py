@@ -1,24 +1,31 @@
 """Starting services in this process, for `serve` and for the commands that are given a folder."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from alleyfix.access.guard import Guard
+from alleyfix.access.keys import Secrets
+from alleyfix.access.links import Server, is_loopback, names_a_server
 from alleyfix.client import Client
 from alleyfix.crs import answer_system
 from alleyfix.errors import InputError
-from alleyfix.fixes import MapRef, Method
+from alleyfix.fixes import Method
+from alleyfix.machine import cores
 from alleyfix.maps.catalog import Catalog
 from alleyfix.progress import Reporter
-from alleyfix.rpc.channels import ADDRESS
 from alleyfix.rpc.encoding import EncoderClient
 from alleyfix.rpc.hosting import Host
+from alleyfix.rpc.replicas import Replicas
 from alleyfix.v1 import encoder_pb2_grpc, geo_pb2_grpc, index_pb2_grpc, ingest_pb2_grpc
 from alleyfix_cli.options import DEFAULT_ADDRESSES, DeviceName, Role
 from alleyfix_services.encoder.engine import EncoderOptions, Engine
 from alleyfix_services.encoder.runtime import Device
 from alleyfix_services.encoder.service import EncoderService
+
+DRAIN_S = 5.0
 
 
 @dataclass(frozen=True)
@@ -31,58 +38,124 @@ class StackOptions:
     redis: str = ""
     encoder_at: str = DEFAULT_ADDRESSES[Role.ENCODER]  # Peers' addresses count only for roles that run elsewhere.
     index_at: str = DEFAULT_ADDRESSES[Role.INDEX]
-    grace_s: float = 0.0
+    metrics: str = ""
+    secrets: Secrets | None = None
+    workers: int = 0  # Frames that geo works on at once; by default, one for each core.
+    lasting: bool = False  # A server, which loads its maps ahead, reports its health and drains.
 
 
 @dataclass(frozen=True)
 class Addresses:
     grpc: str
-    http: str
+    pages: str = ""  # URLs.
+    metrics: str = ""
+
+
+class _Stack(ExitStack):
+    """A role imports only its own libraries."""
+
+    def __init__(self, options: StackOptions) -> None:
+        super().__init__()
+        self.options, self.guard, self.pages = options, Guard(options.secrets), ""
+        for address in filter(None, (options.http, options.metrics)):
+            self.guard.check_listening(address)
+        self.host = Host(options.listen, self.guard, internal={*options.roles} <= {Role.ENCODER, Role.INDEX})
+        self.before_stopping: list[Callable[[float], None]] = []
+
+    def peer(self, role: Role, address: str) -> Server:
+        address, secrets = self.host.own_address if role in self.options.roles else address, self.options.secrets
+        server = secrets.server(address) if secrets else Server.of(address)
+        if not (server.certificate or all(map(is_loopback, server.addresses))):
+            raise InputError(f"frames must not cross a network in the clear to {server}: pass --secrets")
+        return server
+
+    def remote(self, **peers: Replicas[Any]) -> list[Replicas[Any]]:
+        for replicas in peers.values():
+            self.callback(replicas.close)
+        return [replicas for role, replicas in peers.items() if role not in self.options.roles]
+
+    def refreshed(self) -> bool:
+        self.options.catalog.refresh()
+        return True
+
+    def add_geo(self) -> None:
+        from alleyfix_services.geo.cache import MemoryCache, RedisCache
+        from alleyfix_services.geo.hub import Hub
+        from alleyfix_services.geo.readiness import Readiness
+        from alleyfix_services.geo.retrieval import IndexClient
+        from alleyfix_services.geo.service import GeoService
+
+        options = self.options
+        encoder, index = (
+            EncoderClient(self.peer(Role.ENCODER, options.encoder_at)),
+            IndexClient(self.peer(Role.INDEX, options.index_at)),
+        )
+        # A replica that restarts while Redis is down must still come up.
+        cache = RedisCache(options.redis, must_answer=len(options.roles) > 1) if options.redis else MemoryCache()
+        hub = Hub(options.catalog, encoder, index, cache, self.guard, options.workers or cores())
+        if options.lasting:
+            options.catalog.preparers.append(hub.prepare)
+        if options.http:
+            from alleyfix.rpc.http import serving_pages
+            from alleyfix_services.geo.web.dispatcher import dispatcher_page
+            from alleyfix_services.geo.web.geopose import geopose_endpoint
+
+            self.pages = self.enter_context(
+                serving_pages([dispatcher_page(hub), geopose_endpoint(hub)], self.guard, options.http)
+            )
+        service, ready = GeoService(hub), Readiness(hub, self.remote(encoder=encoder.replicas, index=index.replicas))
+        self.before_stopping.append(service.drain)
+        self.host.add("GeoService", geo_pb2_grpc.add_GeoServiceServicer_to_server, service, ready)
+
+    def add_index(self) -> None:
+        from alleyfix_services.index.service import IndexService
+
+        service = IndexService(self.options.catalog, allow_gpu=self.options.encoder.device != Device.CPU)
+        self.host.add("IndexService", index_pb2_grpc.add_IndexServiceServicer_to_server, service, self.refreshed)
+
+    def add_ingest(self) -> None:
+        from alleyfix_ingest.service import IngestService
+
+        encoder = EncoderClient(self.peer(Role.ENCODER, self.options.encoder_at))
+        service, peers = IngestService(self.options.catalog, encoder), self.remote(encoder=encoder.replicas)
+        register = ingest_pb2_grpc.add_IngestServiceServicer_to_server
+        self.host.add("IngestService", register, service, lambda: all(peer.any_serving() for peer in peers))
+
+    def add_encoder(self, reporter: Reporter) -> None:
+        engine = Engine(self.options.encoder, reporter)
+        for _, version in self.options.catalog.current():
+            engine.network(version.manifest.encoder)
+        self.host.add("EncoderService", encoder_pb2_grpc.add_EncoderServiceServicer_to_server, EncoderService(engine))
+        self.host.announce(engine.provider)
 
 
 @contextmanager
 def running(options: StackOptions, reporter: Reporter) -> Iterator[Addresses]:
-    """Yields once every map's encoder is loaded. A role imports only its own libraries."""
-    host, catalog, roles = Host(options.listen), options.catalog, options.roles
-    http = ""
-    encoder = EncoderClient(host.address if Role.ENCODER in roles else options.encoder_at)
-    if Role.GEO in roles:
-        from alleyfix_services.geo.cache import MemoryCache, RedisCache
-        from alleyfix_services.geo.hub import Hub
-        from alleyfix_services.geo.retrieval import IndexClient
-        from alleyfix_services.geo.service import GeoService
+    """Yields once every map's encoder is loaded."""
+    with _Stack(options) as stack:
+        adders = {Role.GEO: stack.add_geo, Role.INDEX: stack.add_index, Role.INGEST: stack.add_ingest}
+        for role in options.roles:
+            adders.get(role, lambda: stack.add_encoder(reporter))()
+        metrics = ""
+        if options.metrics:
+            from alleyfix.rpc.http import metrics_page, serving_pages
 
-        index = IndexClient(host.address if Role.INDEX in roles else options.index_at)
-        hub = Hub(catalog, encoder, index, RedisCache(options.redis) if options.redis else MemoryCache())
-        if options.http:
-            from alleyfix_services.geo.web.server import start_http
-
-            http = start_http(hub, options.http)
-        host.add("GeoService", geo_pb2_grpc.add_GeoServiceServicer_to_server, GeoService(hub))
-    if Role.INDEX in roles:
-        from alleyfix_services.index.service import IndexService
-
-        searcher = IndexService(catalog, allow_gpu=options.encoder.device != Device.CPU)
-        host.add("IndexService", index_pb2_grpc.add_IndexServiceServicer_to_server, searcher)
-    if Role.INGEST in roles:
-        from alleyfix_ingest.service import IngestService
-
-        host.add("IngestService", ingest_pb2_grpc.add_IngestServiceServicer_to_server, IngestService(catalog, encoder))
-    if Role.ENCODER in roles:
-        engine = Engine(options.encoder, reporter)
-        for site in catalog.sites():
-            engine.network(catalog.resolve(MapRef(site))[1].manifest.encoder)
-        host.add("EncoderService", encoder_pb2_grpc.add_EncoderServiceServicer_to_server, EncoderService(engine))
-    host.start()
-    try:
-        yield Addresses(host.address, http)
-    finally:
-        host.stop(options.grace_s)
+            metrics = stack.enter_context(serving_pages([metrics_page()], stack.guard, options.metrics)) + "metrics"
+        stack.host.start()
+        try:
+            if options.lasting:
+                stack.host.watch()
+            yield Addresses(stack.host.address, stack.pages, metrics)
+        finally:
+            stack.host.stop_serving()
+            for drain in stack.before_stopping:
+                drain(DRAIN_S * options.lasting)
+            stack.host.stop(DRAIN_S * options.lasting)
 
 
 def map_folder(target: str) -> Path | None:
-    """None where `target` is a server's address."""
-    return None if ADDRESS.fullmatch(target) and not Path(target).exists() else Path(target)
+    """None where `target` names a server."""
+    return None if names_a_server(target) else Path(target)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import IntEnum
 
+from alleyfix.access.tokens import Role, Token
 from alleyfix.errors import LateError
 
 
@@ -19,12 +20,17 @@ class Priority(IntEnum):
     LIVE = 1
     BULK = 2
 
+    @classmethod
+    def of(cls, token: Token | None) -> "Priority":
+        return cls.RESPONDER if token and token.role in (Role.RESPONDER, Role.DISPATCHER) else cls.LIVE
+
 
 @dataclass(frozen=True)
 class Call:
     id: str = field(default_factory=lambda: secrets.token_hex(6))
     priority: Priority = Priority.LIVE
     deadline_s: float = math.inf  # On the monotonic clock.
+    caller: Token | None = None  # None on a server that has no tokens.
 
     def left_s(self) -> float:
         if (left_s := self.deadline_s - time.monotonic()) <= 0:
@@ -37,6 +43,10 @@ _current: ContextVar[Call | None] = ContextVar("call", default=None)
 
 def current_call() -> Call:
     return _current.get() or Call("")
+
+
+def set_call(call: Call) -> None:
+    _current.set(call)
 
 
 @contextmanager

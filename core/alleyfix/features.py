@@ -5,10 +5,14 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from alleyfix.arrays import Floats, Ints, Pixels, unit
+from alleyfix.arrays import Bools, Floats, Ints, Pixels, unit
 
 # Far below SIFT's usual 0.04: faint stains are often all that tells one alley from its twin.
 CONTRAST_THRESHOLD = 0.008
+# A twin wall gives some inliers that seem distinctive: a few by chance, and more where the survey missed their twins.
+CHANCE_PROOF, TWIN_LEAK = 5.0, 0.2
+# Unrelated SIFT descriptors come this near by chance. A point with none nearer has no twin, however poor the match.
+CHANCE_LIKENESS = 0.95
 
 
 @dataclass(frozen=True)
@@ -60,3 +64,13 @@ def match(first: Floats, second: Floats, ratio: float = 0.85, groups: Ints | Non
     clear = clear[np.argsort(-top[clear], kind="stable")]
     clear = clear[np.unique(best[clear] if groups is None else groups[best[clear]], return_index=True)[1]]
     return np.column_stack([clear, best[clear]]), top[clear]
+
+
+def tell_apart(similarities: Floats, twins: Floats) -> Bools:
+    """Which matches are with a point that has no twin on the map that would match as well."""
+    return np.maximum(similarities, CHANCE_LIKENESS) > twins
+
+
+def proof_of(distinctive: Bools, trust: float = 1.0) -> float:
+    """How many of a pose's inliers a twin wall would not explain."""
+    return max(0.0, trust * float(distinctive.sum()) - CHANCE_PROOF - TWIN_LEAK * float((~distinctive).sum()))

@@ -94,6 +94,10 @@ class AlleyfixApp(App):  # type: ignore[misc]
     def _open_settings(self) -> None:
         open_settings(self._settings, self.words, self._apply)
 
+    def offer(self, link: str) -> None:
+        """A link from a QR code or a message. Anyone can send one, so the user sees its address and confirms it."""
+        Clock.schedule_once(lambda _: open_settings(self._settings | {"server": link}, self.words, self._apply))
+
     def _apply(self, settings: dict[str, str]) -> None:
         self._settings, self.words.language = settings, settings["language"]
         self.session.server, self.session.site = settings["server"], settings["site"]
@@ -101,6 +105,7 @@ class AlleyfixApp(App):  # type: ignore[misc]
         for key, value in settings.items():
             self.config.set("app", key, value.replace("%", "％"))  # The settings file gives % a meaning.
         self.config.write()
+        Path(self.config.filename).chmod(0o600)  # A join link holds a token.
 
     @property
     def _name(self) -> str:
@@ -133,6 +138,7 @@ class AlleyfixApp(App):  # type: ignore[misc]
         self.advice.text = (
             (session.camera_trouble and words("camera", name=session.camera_trouble))
             or walker.trouble
+            or (words("busy") if walker.busy and status == "waiting" else "")
             or (words(latest.fix.advice) if latest and status != "waiting" else "")
             or (words("closed") if walker.guide and walker.guide.route.enters_closed else "")
             or self._notice

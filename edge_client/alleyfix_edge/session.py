@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterable
 from concurrent.futures import Future
+from itertools import count
 
 from grpclib import GRPCError, Status
 
@@ -19,6 +20,7 @@ from alleyfix_edge.walker import CURRENT_S, Walker
 # A link that drops everything says nothing, so a small call goes out this often, and must be back this soon.
 PULSE_S, PULSE_TIMEOUT_S = 0.6, 2.0
 RETRY_S, CALL_TIMEOUT_S, FRAME_TIMEOUT_S = 0.3, 20.0, 30.0
+MAX_AGE_S = 2.5  # A later answer would no longer be current when it came.
 
 
 class Session:
@@ -52,12 +54,16 @@ class Session:
         async def ask() -> list[geo_pb2.Place]:
             if self._link is None or not self.walker.online:
                 raise ConnectionError
-            request = geo_pb2.FindPlacesRequest(map=common_pb2.MapRef(site=self.site), text=text)
+            request = geo_pb2.FindPlacesRequest(map=common_pb2.MapRef(site=self._site_in_use), text=text)
             return list(
                 (await self._link.call("FindPlaces", request, geo_pb2.FindPlacesResponse, CALL_TIMEOUT_S)).places
             )
 
         return asyncio.run_coroutine_threadsafe(ask(), self._loop)
+
+    @property
+    def _site_in_use(self) -> str:
+        return self.site or (self.walker.plan.site.map.site if self.walker.plan else "")
 
     def _watch_camera(self) -> None:
         while not self._stopped.is_set():
@@ -91,10 +97,10 @@ class Session:
             await asyncio.sleep(due_s - time.monotonic())
 
     async def _stay_connected(self) -> None:
-        while True:
+        for attempt in count(secrets.randbelow(1000)):  # So that handsets spread over a server's addresses.
             tasks = []
             try:
-                link = self._link = Link(self.server)
+                link = self._link = Link(self.server, attempt)
                 tasks = [asyncio.create_task(work) for work in (self._pulse(link), self._walk(link))]
                 done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 done.pop().result()
@@ -112,10 +118,13 @@ class Session:
             await asyncio.sleep(RETRY_S)
 
     async def _pulse(self, link: Link) -> None:
-        """Ends when the user names another server or site."""
-        wanted = self.server, self.site
+        """Ends when the user names another server or site, or the site has another version."""
+        wanted, versions = (self.server, self.site), dict[str, str]()
         while wanted == (self.server, self.site):
-            await link.call("ListSites", geo_pb2.ListSitesRequest(), geo_pb2.ListSitesResponse, PULSE_TIMEOUT_S)
+            request = geo_pb2.ListSitesRequest(site=self._site_in_use)
+            for site in (await link.call("ListSites", request, geo_pb2.ListSitesResponse, PULSE_TIMEOUT_S)).sites:
+                if versions.setdefault(site.map.site, site.map.version) != site.map.version:
+                    return
             await asyncio.sleep(PULSE_S)
 
     async def _load_plan(self, link: Link, wanted: common_pb2.MapRef) -> geo_pb2.GetPlanResponse:
@@ -129,8 +138,13 @@ class Session:
         return plan
 
     async def _walk(self, link: Link) -> None:
-        walker, plan = self.walker, await self._load_plan(link, common_pb2.MapRef(site=self.site))
-        walker.online, walker.trouble, options = True, "", geo_pb2.QueryOptions(map=plan.site.map)
+        walker, options, plan = self.walker, geo_pb2.QueryOptions(map=common_pb2.MapRef(site=self.site)), None
+        try:
+            plan = await self._load_plan(link, options.map)
+        except GRPCError as error:
+            if self.site or error.status != Status.NOT_FOUND:  # Of several sites, the first fix will name one.
+                raise
+        walker.online, walker.trouble = True, ""
         async with link.track() as stream:
             while True:
                 frame, captured_s = await self._ready.get()
@@ -139,21 +153,32 @@ class Session:
                 async with asyncio.timeout(FRAME_TIMEOUT_S):
                     await stream.send_message(
                         geo_pb2.TrackRequest(
-                            options=options, frame=frame, walk_id=self._walk_id, share_as=self.share_as
+                            options=options,
+                            frame=frame,
+                            walk_id=self._walk_id,
+                            share_as=self.share_as,
+                            max_age_s=MAX_AGE_S,
                         )
                     )
                     reply = await stream.recv_message()
                 if reply is None:
                     await stream.end()
                     return
+                if reply.dropped:
+                    walker.busy = reply.dropped != geo_pb2.DROP_SUPERSEDED
+                    continue
                 self.reducer.adapt(time.monotonic() - sent_s)
+                if reply.closures_revision and (
+                    plan is None or (reply.fix.HasField("position") and reply.fix.map != plan.site.map)
+                ):
+                    plan = await self._load_plan(link, reply.fix.map)
                 walker.hear(reply.fix, captured_s)
                 if reply.order_id not in ("", self._order_id):
                     self._order_id = reply.order_id
                     walker.go_to(reply.destination, dispatched=True)
-                if reply.closures_revision != plan.closures_revision:
+                if plan and reply.closures_revision not in ("", plan.closures_revision):
                     plan = await self._load_plan(link, plan.site.map)
-                if walker.needs_route and (destination := walker.destination):
+                if plan and walker.needs_route and (destination := walker.destination):
                     await self._route(link, plan, reply.fix.position, destination)
 
     async def _route(

@@ -75,6 +75,15 @@ def open_settings(values: dict[str, str], words: Words, save: Callable[[dict[str
         for key, each in fields.items()
         for part in (label(18, text=words(key), size_hint_y=None, height=dp(32)), each)
     ]
+    fields["server"].cursor = 0, 0  # So that a link shows its address.
+
+    def paste() -> None:
+        from kivy.core.clipboard import Clipboard
+
+        fields["server"].text, fields["server"].cursor = "".join((Clipboard.paste() or "").split()), (0, 0)
+
+    rows.insert(2, button(words("paste"), paste))
     switch = button(words("language"), partial(finish, "en" if words.language == "zh" else "zh"))
-    page = sheet(*rows, switch, Widget(), button(words("done"), partial(finish, words.language)))
+    cancel = button(words("cancel"), lambda: page.dismiss(animation=False))
+    page = sheet(*rows, switch, Widget(), cancel, button(words("done"), partial(finish, words.language)))
     return page

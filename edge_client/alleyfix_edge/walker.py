@@ -27,6 +27,7 @@ class Seen:
 class Walker:
     def __init__(self) -> None:
         self.online = False
+        self.busy = False  # The server dropped the last frame.
         self.trouble = ""  # From the server or the camera, in its own words.
         self.plan: geo_pb2.GetPlanResponse | None = None
         self.latest: Seen | None = None
@@ -62,7 +63,7 @@ class Walker:
         self.guide, self.step, self.no_route = None, None, ""
 
     def hear(self, fix: geo_pb2.Fix, captured_s: float) -> None:
-        self.latest = Seen(fix, captured_s)
+        self.latest, self.busy = Seen(fix, captured_s), False
         if fix.HasField("position"):
             self.located = self.latest
             self.advance()

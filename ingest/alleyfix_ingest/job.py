@@ -1,5 +1,6 @@
 """What a build is asked to do."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,8 @@ class BuildJob:
     encoder: str = ""
     gcp_accuracy_m: float = DEFAULT_GCP_ACCURACY_M
     gpx_offset_s: float = 0.0
+    update: bool = False
+    all_views: bool = False
 
     def __post_init__(self) -> None:
         if not self.sources:
@@ -26,6 +29,8 @@ class BuildJob:
             raise InputError("give poses or control points, not both")
         if not 0.001 <= self.gcp_accuracy_m <= 10:
             raise InputError("the control points' accuracy must be from 0.001 to 10 m")
+        if not math.isfinite(self.gpx_offset_s):
+            raise InputError("the track's offset must be a number of seconds")
 
     @property
     def files(self) -> list[InputFile]:

@@ -1,58 +1,92 @@
 """Fitting the search to the site: which of its 3D points tell one place from all its others."""
 
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import faiss
 import numpy as np
 
-from alleyfix.arrays import Floats, Ints, Records, unit
+from alleyfix.arrays import Floats, Ints, unit
 from alleyfix.features import as_vectors
 from alleyfix.maps.manifest import LANDMARK
-from alleyfix_ingest.sfm.tracks import sums_by
+from alleyfix.maps.search import fill
+from alleyfix.maps.version import Geometry
+from alleyfix_ingest import compression
+from alleyfix_ingest.stages import mapped_array
 
 ELSEWHERE_M = 2.0
-NEIGHBOURS, PROBES = 16, 6
+NEIGHBOURS, PROBES, SAMPLE_A_CELL = 16, 6, 64
 ROWS_AT_ONCE = 100_000
 LANDMARK_SHARE = 0.6
 
 
-def _mean_descriptors(count: int, sightings: Records) -> Floats:
-    means = np.zeros((count, 128), np.float32)
-    for start in range(0, len(sightings), ROWS_AT_ONCE):
-        part = sightings[start : start + ROWS_AT_ONCE]
-        points, owners = np.unique(part["point"], return_inverse=True)
-        means[points] += sums_by(owners, as_vectors(part["descriptor"]), len(points))
-    return np.ascontiguousarray(unit(means), np.float32)
+@dataclass(frozen=True)
+class Earlier:
+    """What an earlier version has worked out already."""
+
+    twins: Floats  # Of the first points.
+    cells: Floats
+    index: Any
 
 
-def _twin_similarities(points_m: Floats, means: Floats) -> tuple[Floats, Floats]:
+def _summarise(geometry: Geometry, means: Floats) -> Ints:
+    """Fills in each point's mean descriptor, and returns three frames that see it, spread along its track."""
+    rows, count = range(len(geometry.frames)), len(means)
+    totals, so_far = np.zeros((2, count), np.int32)
+    for seen in map(geometry.sightings, rows):
+        means[seen["point"]] += as_vectors(seen["descriptor"])
+        totals[seen["point"]] += 1
+    for start in range(0, count, ROWS_AT_ONCE):
+        means[start : start + ROWS_AT_ONCE] = unit(means[start : start + ROWS_AT_ONCE])
+    frames = np.zeros((count, *LANDMARK["frames"].shape), np.uint32)
+    shares = (np.arange(frames.shape[1]) + 0.5) / frames.shape[1]
+    for row in rows:
+        points = geometry.sightings(row)["point"]
+        due, slots = np.nonzero(so_far[points, None] == (totals[points, None] * shares).astype(int))
+        frames[points[due], slots] = row
+        so_far[points] += 1
+    return frames
+
+
+def _twin_similarities(points_m: Floats, means: Floats, earlier: Earlier | None) -> tuple[Floats, Floats]:
     """Each point's best similarity to a point elsewhere, and the centres of the search's cells."""
-    index = faiss.index_factory(128, f"IVF{max(1, round(len(means) ** 0.5))},Flat", faiss.METRIC_INNER_PRODUCT)
-    index.cp.max_points_per_centroid, index.cp.min_points_per_centroid, index.nprobe = 64, 1, PROBES
-    index.train(means)
-    index.add(means)
-    best = []
-    for start in range(0, len(means), ROWS_AT_ONCE):
-        similarities, others = index.search(means[start : start + ROWS_AT_ONCE], NEIGHBOURS)
-        away = np.linalg.norm(points_m[others] - points_m[start : start + ROWS_AT_ONCE, None], axis=-1) > ELSEWHERE_M
-        away[:, -1] = True  # Whatever lies elsewhere and was not found is no better than the last that was.
-        best.append(np.where(away & (others >= 0), similarities, 0).max(1))
-    return np.concatenate(best), index.quantizer.reconstruct_n(0, index.nlist)
+    cells = len(earlier.cells) if earlier else max(1, round(len(means) ** 0.5))
+    index = faiss.index_factory(128, f"IVF{cells},SQ8", faiss.METRIC_INNER_PRODUCT)
+    index.cp.min_points_per_centroid, index.nprobe, index.by_residual = 1, PROBES, False
+    twins, known = np.zeros(len(means), np.float32), len(earlier.twins) if earlier else 0
+    if earlier:
+        index.quantizer.add(np.array(earlier.cells))
+        twins[:known] = earlier.twins
+    index.train(means[np.sort(np.random.default_rng(0).permutation(len(means))[: SAMPLE_A_CELL * cells])])
+    fill(index, means)
+    for start in range(known, len(means), ROWS_AT_ONCE):
+        part = slice(start, start + ROWS_AT_ONCE)
+        similarities, others = index.search(means[part], NEIGHBOURS)
+        away = (np.linalg.norm(points_m[others] - points_m[part, None], axis=-1) > ELSEWHERE_M) & (others >= 0)
+        np.maximum.at(twins, others[away & (others < known)], similarities[away & (others < known)])
+        away[:, -1] = (
+            others[:, -1] >= 0
+        )  # Whatever lies elsewhere and was not found is no better than the last that was.
+        twins[part] = np.where(away, similarities, 0).max(1)
+    return twins, index.quantizer.reconstruct_n(0, index.nlist)
 
 
-def write_landmarks(points_m: Floats, sightings: Records, frames: Ints, folder: Path) -> None:
-    """`frames` is the frame of each sighting."""
-    means = _mean_descriptors(len(points_m), sightings)
-    twins, cells = _twin_similarities(points_m, means)
+def write_landmarks(geometry: Geometry, folder: Path, earlier: Earlier | None = None) -> None:
+    means = mapped_array(folder / "means.npy", np.float32, (len(geometry.points_m), 128))
+    frames = _summarise(geometry, means)
+    twins, cells = _twin_similarities(geometry.points_m, means, earlier)
     chosen = np.flatnonzero(twins <= np.quantile(twins, LANDMARK_SHARE))
-    by_point, counts = np.argsort(sightings["point"], kind="stable"), np.bincount(sightings["point"])
+    stored = mapped_array(folder / "landmark_descriptors.npy", np.float16, (len(chosen), 128))
+    for start in range(0, len(chosen), ROWS_AT_ONCE):
+        stored[start : start + ROWS_AT_ONCE] = means[chosen[start : start + ROWS_AT_ONCE]]
+    stored.flush()
+    del means
+    (folder / "means.npy").unlink()
     landmarks = np.empty(len(chosen), LANDMARK)
-    shares = (np.arange(LANDMARK["frames"].shape[0]) + 0.5) / LANDMARK["frames"].shape[0]
-    landmarks["point"] = chosen
-    landmarks["frames"] = frames[
-        by_point[(counts.cumsum() - counts)[chosen, None] + (counts[chosen, None] * shares).astype(int)]
-    ]
-    np.save(folder / "twins.npy", twins.astype(np.float16))
-    np.save(folder / "landmarks.npy", landmarks)
-    np.save(folder / "landmark_descriptors.npy", means[chosen].astype(np.float16))
-    np.save(folder / "landmark_cells.npy", cells)
+    landmarks["point"], landmarks["frames"] = chosen, frames[chosen]
+    for name, table in (("twins", twins.astype(np.float16)), ("landmarks", landmarks), ("landmark_cells", cells)):
+        np.save(folder / f"{name}.npy", table)
+    if len(chosen) > compression.MOST_EXACT_LANDMARKS:
+        trained = earlier.index if earlier and earlier.index else compression.trained_for_landmarks(stored)
+        compression.write_index(trained, stored, folder / "landmarks.faiss")

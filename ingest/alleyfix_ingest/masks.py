@@ -1,5 +1,6 @@
 """Finding the surveyor and the pole: what keeps its place in the picture while the world goes by."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import cast
@@ -7,10 +8,9 @@ from typing import cast
 import cv2
 import numpy as np
 
-from alleyfix.arrays import Bools, Floats, Pixels
+from alleyfix.arrays import Bools, Floats, Ints, Pixels
 from alleyfix.media.photos import grey
 from alleyfix.progress import Reporter
-from alleyfix_ingest.capture import Survey
 from alleyfix_ingest.parallel import in_parallel
 
 WIDTH, HEIGHT = 256, 128
@@ -77,14 +77,15 @@ def carried_masks(thumbnails: Pixels) -> Bools:
     return masks
 
 
-def write_masks(survey: Survey, reporter: Reporter, folder: Path) -> None:
-    packed = np.zeros((len(survey.shots), HEIGHT, WIDTH // 8), np.uint8)
+def write_masks(captures: Ints, pixels: Callable[[int, int], Pixels], reporter: Reporter, folder: Path) -> None:
+    """`captures` is each shot's, or -1 if it is not a panorama. `pixels` gives a shot, reduced to a width."""
+    packed = np.zeros((len(captures), HEIGHT, WIDTH // 8), np.uint8)
 
     def thumbnail(shot: int) -> Pixels:
-        return cast(Pixels, cv2.resize(survey.pixels(shot, WIDTH), (WIDTH, HEIGHT)))
+        return cast(Pixels, cv2.resize(pixels(shot, WIDTH), (WIDTH, HEIGHT)))
 
-    for capture in range(len(survey.captures)):
-        shots = [number for number, shot in enumerate(survey.shots) if shot.capture == capture and shot.panoramic]
+    for capture in np.unique(captures[captures >= 0]):
+        shots = np.flatnonzero(captures == capture).tolist()
         thumbnails = reporter.track("Finding the surveyor", in_parallel(thumbnail, shots), len(shots))
         for run in np.array_split(np.array(shots, int), 1 + len(shots) // 1000):
             pictures = np.array([next(thumbnails) for _ in run]).reshape(-1, HEIGHT, WIDTH, 3)

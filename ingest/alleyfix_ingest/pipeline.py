@@ -1,28 +1,27 @@
 """A whole build: sources in, a published map version out."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
+from alleyfix.calls import Call, Priority, acting_for, current_call
 from alleyfix.errors import InputError
 from alleyfix.gpx import read_gpx
-from alleyfix.maps.manifest import LANDMARKS, PLAIN, Capture, DescriptorSet, EncoderId, Manifest
+from alleyfix.maps.manifest import PLAIN, Capture, EncoderId, Manifest
 from alleyfix.maps.store import MapFolder
-from alleyfix.maps.version import MapVersion
+from alleyfix.maps.version import Geometry, MapVersion
 from alleyfix.maps.views import FOV_DEG, PITCH_DEG
 from alleyfix.media.video import RATE_HZ
 from alleyfix.poses import read_poses
 from alleyfix.progress import Reporter
-from alleyfix.rpc.encoding import Builtin, EncoderClient, Head, Output
+from alleyfix.rpc.encoding import EncoderClient
 from alleyfix_ingest import placing
-from alleyfix_ingest.calibration import calibrate
 from alleyfix_ingest.capture import IMAGERY, Survey
 from alleyfix_ingest.control_points import read_control_points
 from alleyfix_ingest.describe import Describer, plan_views
+from alleyfix_ingest.descriptor_sets import describe, digest, landmark_set, view_set
 from alleyfix_ingest.given_poses import poses_from_rows
 from alleyfix_ingest.gps import gps_fixes
 from alleyfix_ingest.job import BuildJob
@@ -34,7 +33,12 @@ from alleyfix_ingest.sfm.control import MIN_CONTROLS
 from alleyfix_ingest.signs import write_signs
 from alleyfix_ingest.stages import Stages
 from alleyfix_ingest.tables import write_tables
-from alleyfix_ingest.vlad import fit_vlad
+from alleyfix_ingest.update.merging import Merge
+from alleyfix_ingest.update.overlap import overlap_of
+from alleyfix_ingest.update.registration import by_map
+
+# Where 3D points give the position, a view only has to find the neighbourhood. A large map keeps fewer.
+MOST_FULLY_CUT, VIEW_SPACING_M = 1000, 1.5
 
 
 @contextmanager
@@ -47,88 +51,91 @@ def placed(job: BuildJob, folder: MapFolder, reporter: Reporter) -> Iterator[tup
     if controls and len(controls.points) < MIN_CONTROLS:
         names = " and ".join(point.name for point in controls.points)
         raise InputError(f"{controls.label}: at least three control points are needed, and it has only {names}")
-    if track and (rows or controls):
-        reporter.note(f"{track.label} is not used: {'the poses' if rows else 'the control points'} are more accurate")
+    if job.update:
+        folder.open()
     stages = Stages(folder.work)
     with folder.building(), Survey(job.sources, stages, reporter, marked_s) as survey:
-        work = Reconstruction(survey, stages, reporter)
+        work, base = Reconstruction(survey, stages, reporter), folder.open() if job.update else None
+        origin = base.origin if base else None
+        if base and job.encoder not in ("", base.manifest.encoder.name):
+            raise InputError(f"the map is for {base.manifest.encoder.name}, so it cannot be updated with {job.encoder}")
+        if track and (rows or controls or (base and base.has_points)):
+            better = "the poses" if rows else "the control points" if controls else "the map's own points"
+            reporter.note(f"{track.label} is not used: {better} are more accurate")
         if rows:
-            yield work, placing.by_poses(work, poses_from_rows(survey, rows))
+            yield work, placing.by_poses(work, poses_from_rows(survey, rows), origin)
         elif controls:
-            yield work, placing.by_control_points(work, controls, job.gcp_accuracy_m)
+            yield work, placing.by_control_points(work, controls, job.gcp_accuracy_m, origin)
+        elif base and base.has_points:
+            yield work, by_map(work, base)
         else:
-            yield work, placing.by_gps(work, gps_fixes(survey, track, reporter))
+            yield work, placing.by_gps(work, gps_fixes(survey, track, reporter), origin)
 
 
 def build_map(job: BuildJob, folder: MapFolder, encoder: EncoderClient, reporter: Reporter) -> MapVersion:
     """The folder's current version stays as it is unless the whole build succeeds."""
-    with placed(job, folder, reporter) as (work, placement):
+    with acting_for(Call(current_call().id, Priority.BULK)), placed(job, folder, reporter) as (work, placement):
         for line in summary(placement):
             reporter.note(line)
-        model = encoder.load(EncoderId(name=job.encoder))
+        base, stages, frames = folder.open() if job.update else None, work.stages, placement.frames
+        if base and not (job.poses or job.gcp) and np.isin(frames["id"], base.frames["id"]).all():
+            reporter.note("The map already has this walk")
+            return base
+        model = encoder.load(base.manifest.encoder if base else EncoderId(name=job.encoder))
         reporter.note(f"Encoder: {model.id.name}, {model.precision} on {model.provider}")
-        views = plan_views(placement.frames)
-        describer = Describer(work, placement, views, encoder, model)
-        files, descriptor_sets = _describe(describer)
-        inputs = [work.survey.folders, _digest(placement.frames), placement.findings]
-        tables = work.stages.run("tables", inputs, partial(write_tables, work, placement, views))
-        signs = work.stages.run("signs", inputs, partial(write_signs, describer))
-        files |= {path.name: path for stage in (tables, signs) for path in stage.iterdir()}
-        if "landmarks.npy" in files:
-            descriptor_sets[LANDMARKS] = DescriptorSet(
-                descriptors="landmark_descriptors.npy", cells="landmark_cells.npy"
-            )
+        is_large = placement.model and frames["panoramic"].sum() + (len(base.frames) if base else 0) > MOST_FULLY_CUT
+        spacing_m = VIEW_SPACING_M if is_large and not job.all_views else 0.0
+        views = plan_views(frames, spacing_m)
+        describer = Describer(
+            frames, lambda row: work.picture(int(placement.shots[row])), views, encoder, model, reporter
+        )
+        stored_head = base and base.manifest.descriptor_sets[PLAIN].head
+        head = base.path(stored_head) if base and stored_head else None
+        descriptors, head = describe(describer, stages, work.masks.folder, head)
+        inputs = [work.survey.folders, digest(frames, views), placement.findings, base and base.version]
+        tables = stages.run("tables", inputs, partial(write_tables, work, placement, views, base))
+        signs = stages.run("signs", inputs, partial(write_signs, describer, placement)) / "signs.json"
+        files = {path.name: path for path in (*tables.iterdir(), signs)}
         captures = []
         for number, stored in enumerate(work.survey.folders):
             video = work.survey.video(number)
             captures.append(Capture(video=video.name if video else "", imagery=f"imagery/{stored.name}.zip"))
             files[captures[-1].imagery] = stored / IMAGERY
+        if base:
+            reporter.step("Merging with the map", 0, 0)
+            merge = Merge(base, Geometry(tables), overlap_of(base, Geometry(tables)))
+            reporter.note(
+                f"{len(frames)} new frames replace {merge.overlap.replaced.sum()} of the map's {len(base.frames)}"
+            )
+            tables = stages.run("merged", [tables, descriptors.parent], partial(merge.write, descriptors, signs))
+            kept = [base.manifest.captures[number] for number in merge.captures]
+            files |= {path.name: path for path in tables.iterdir()} | {
+                each.imagery: base.path(each.imagery) for each in kept
+            }
+            descriptors, captures = files.pop("descriptors.npy"), kept + captures
+        whole = Geometry(tables)
+        places_m = whole.frames["position_m"][whole.views["frame"], :2]
+        described, descriptor_sets = view_set(model.id.name, descriptors, head, places_m, stages, base)
         manifest = Manifest(
             origin=placement.origin,
-            heading_sigma_deg=placement.findings.heading_sigma_deg,
+            heading_sigma_deg=max(placement.findings.heading_sigma_deg, base.manifest.heading_sigma_deg if base else 0),
             encoder=model.id,
-            options={
-                "placed_by": placement.findings.placed_by,
-                "gcp_accuracy_m": job.gcp_accuracy_m,
-                "gpx_offset_s": job.gpx_offset_s,
-                "sample_rate_hz": RATE_HZ,
-                "view_fov_deg": FOV_DEG,
-                "view_pitch_deg": PITCH_DEG,
-            },
+            options=_options(job, placement, spacing_m) | ({"updates": base.version} if base else {}),
             captures=captures,
-            descriptor_sets=descriptor_sets,
+            descriptor_sets=descriptor_sets | landmark_set(files),
         )
-        version = folder.publish(manifest, files)
-        work.stages.drop_unused()
+        version = folder.publish(manifest, files | described)
+        stages.drop_unused()
         return version
 
 
-def _digest(*arrays: np.ndarray) -> str:
-    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
-
-
-def _describe(describer: Describer) -> tuple[dict[str, Path], dict[str, DescriptorSet]]:
-    frames, model, stages = describer.placement.frames, describer.model, describer.work.stages
-    inputs = [
-        describer.work.masks.folder,
-        _digest(frames["id"], frames["angles_deg"][:, 1:], describer.views),
-        model.id,
-    ]
-    home, files = f"encoders/{model.id.name}", {}
-    output: Output = Builtin.DESCRIPTOR
-    head_name = None
-    if not model.has_own_head:
-
-        def fit(folder: Path) -> None:
-            (folder / "head.onnx").write_bytes(fit_vlad(describer.sample_patches()))
-
-        head_name = f"{home}/{PLAIN}.onnx"
-        files[head_name] = stages.run("vocabulary", inputs, fit) / "head.onnx"
-        output = Head(files[head_name].read_bytes())
-        inputs.append(output.sha256)
-    described = stages.run("descriptors", inputs, partial(describer.write_descriptors, {PLAIN: output}))
-    files[f"{home}/{PLAIN}.npy"] = described / f"{PLAIN}.npy"
-    calibration = calibrate(
-        np.load(described / f"{PLAIN}.npy", mmap_mode="r"), frames["position_m"][describer.views["frame"], :2]
-    )
-    return files, {PLAIN: DescriptorSet(descriptors=f"{home}/{PLAIN}.npy", head=head_name, calibration=calibration)}
+def _options(job: BuildJob, placement: Placement, spacing_m: float) -> dict[str, str | float | bool]:
+    return {
+        "placed_by": placement.findings.placed_by,
+        "gcp_accuracy_m": job.gcp_accuracy_m,
+        "gpx_offset_s": job.gpx_offset_s,
+        "sample_rate_hz": RATE_HZ,
+        "view_fov_deg": FOV_DEG,
+        "view_pitch_deg": PITCH_DEG,
+        "view_spacing_m": spacing_m,
+    }

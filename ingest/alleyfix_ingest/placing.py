@@ -30,10 +30,10 @@ GPS_RADIUS_M = 15.0  # For a lone fix that states no accuracy of its own.
 GIVEN_SIGMAS, GIVEN_TOLERANCE_RAD, MIN_AGREEING = 5.0, 0.01, 0.7
 
 
-def by_poses(work: Reconstruction, poses: Mapping[int, Pose]) -> Placement:
+def by_poses(work: Reconstruction, poses: Mapping[int, Pose], origin: LocalFrame | None) -> Placement:
     """The poses stand as given. Points are triangulated where they agree with what the pictures show."""
     survey = work.survey
-    placement = Placement.of(survey, poses, Findings(placed_by="poses", frames=len(survey.shots)))
+    placement = Placement.of(survey, poses, Findings(placed_by="poses", frames=len(survey.shots)), origin)
     cameras = placement.cameras()
     usable = [shot for shot in cameras.shots.tolist() if survey.shots[shot].has_rays] if cameras else []
     matched = work.matched(usable) if len(usable) >= MIN_VIEWS else None
@@ -60,13 +60,13 @@ def by_poses(work: Reconstruction, poses: Mapping[int, Pose]) -> Placement:
         )
         result.save(folder)
 
-    return Placement.load(work.stages.run("placement", [survey.folders, matched, sorted(poses.items())], write))
+    return Placement.load(work.stages.run("placement", [survey.folders, matched, sorted(poses.items()), origin], write))
 
 
-def by_control_points(work: Reconstruction, listed: ControlList, sigma_m: float) -> Placement:
+def by_control_points(work: Reconstruction, listed: ControlList, sigma_m: float, given: LocalFrame | None) -> Placement:
     rays = marked_rays(listed, work.survey)
     geodetic = np.array([(point.place.lat, point.place.lon, point.height_m) for point in listed.points])
-    origin = LocalFrame.around(geodetic)
+    origin = given or LocalFrame.around(geodetic)
     positions_m = origin.local(geodetic)
     positions_m[np.isnan(geodetic[:, 2]), 2] = np.nan
     controls = control.Controls([point.name for point in listed.points], positions_m, sigma_m, rays, work.ups)
@@ -109,7 +109,7 @@ def by_control_points(work: Reconstruction, listed: ControlList, sigma_m: float)
         _record_controls(findings, controls, sighted, checks.errors_m, rejected)
         finish(work, parts, model, poses, origin, findings, "too few control points to anchor it").save(folder)
 
-    return Placement.load(work.stages.run("placement", [floating, listed, sigma_m], write))
+    return Placement.load(work.stages.run("placement", [floating, listed, sigma_m, *filter(None, [given])], write))
 
 
 def _record_controls(
@@ -140,7 +140,7 @@ def _record_controls(
         )
 
 
-def by_gps(work: Reconstruction, fixes: Mapping[int, Pose]) -> Placement:
+def by_gps(work: Reconstruction, fixes: Mapping[int, Pose], given: LocalFrame | None) -> Placement:
     """Reconstructed panoramas are placed as a whole; flat frames and other tagged photos stand on their own fix."""
     survey = work.survey
     fixed_captures = {survey.shots[shot].capture for shot in fixes}
@@ -152,7 +152,7 @@ def by_gps(work: Reconstruction, fixes: Mapping[int, Pose]) -> Placement:
         and not (survey.video(shot.capture) and shot.capture in fixed_captures)
     ]:
         raise no_position(missing, "there is no GPS fix; pass --gcp, --poses or --gpx")
-    origin = LocalFrame.around(np.array([pose.geodetic for pose in fixes.values()]))
+    origin = given or LocalFrame.around(np.array([pose.geodetic for pose in fixes.values()]))
     matched = work.matched(work.panoramas) if len(work.panoramas) >= MIN_VIEWS else None
     floating = work.floating(matched) if matched else None
 
@@ -193,7 +193,9 @@ def by_gps(work: Reconstruction, fixes: Mapping[int, Pose]) -> Placement:
             "too few GPS fixes to anchor it",
         ).save(folder)
 
-    return Placement.load(work.stages.run("placement", [survey.folders, floating, sorted(fixes.items())], write))
+    return Placement.load(
+        work.stages.run("placement", [survey.folders, floating, sorted(fixes.items()), origin], write)
+    )
 
 
 def finish(

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
-from alleyfix.arrays import Floats
+import numpy as np
+
+from alleyfix.arrays import Floats, Pixels
 from alleyfix.cameras import rotation_from
 from alleyfix.progress import Reporter
 from alleyfix_ingest.capture import Survey
@@ -33,7 +35,14 @@ class Reconstruction:
 
     @cached_property
     def masks(self) -> Masks:
-        return Masks(self.stages.run("masks", self.survey.folders, partial(write_masks, self.survey, self.reporter)))
+        captures = np.array([shot.capture if shot.panoramic else -1 for shot in self.survey.shots])
+        write = partial(write_masks, captures, self.survey.pixels, self.reporter)
+        return Masks(self.stages.run("masks", self.survey.folders, write))
+
+    def picture(self, shot: int) -> Pixels:
+        """A shot without its surveyor."""
+        pixels = self.survey.pixels(shot)
+        return self.masks.smeared(shot, pixels) if self.survey.shots[shot].panoramic else pixels
 
     @cached_property
     def features(self) -> Features:

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 
+from alleyfix.access.links import Server
 from alleyfix.errors import AlleyfixError
 from alleyfix.files import InputFile, sha256_of
 from alleyfix.progress import Reporter
-from alleyfix.rpc.channels import calling, connect
+from alleyfix.rpc.channels import calling, connect, terms
 from alleyfix.v1 import ingest_pb2, ingest_pb2_grpc
 from alleyfix_ingest.job import BuildJob
 
 CHUNK_BYTES = 2**20
 
 
-def build_remotely(job: BuildJob, address: str, site: str, reporter: Reporter) -> ingest_pb2.Published:
+def build_remotely(job: BuildJob, server: Server, site: str, reporter: Reporter) -> ingest_pb2.Published:
     total_bytes, sent_bytes = sum(file.path.stat().st_size for file in job.files), 0
 
     def chunks(file: InputFile) -> Iterator[ingest_pb2.UploadRequest]:
@@ -28,11 +29,11 @@ def build_remotely(job: BuildJob, address: str, site: str, reporter: Reporter) -
         if file is None:
             return None
         sha256 = sha256_of(file.path)
-        if stub.Upload(chunks(file)).sha256 != sha256:
+        if stub.Upload(chunks(file), **terms(server, None)).sha256 != sha256:
             raise AlleyfixError(f"{file.label}: it changed while it was being uploaded")
         return ingest_pb2.UploadedFile(sha256=sha256, name=file.label)
 
-    with connect(address) as channel, calling(f"the server at {address}"):
+    with connect(server) as channel, calling(f"the server at {server}"):
         stub = ingest_pb2_grpc.IngestServiceStub(channel)
         request = ingest_pb2.BuildRequest(
             site=site,
@@ -43,12 +44,14 @@ def build_remotely(job: BuildJob, address: str, site: str, reporter: Reporter) -
             encoder=job.encoder,
             gcp_accuracy_m=job.gcp_accuracy_m,
             gpx_offset_s=job.gpx_offset_s,
+            update=job.update,
+            all_views=job.all_views,
         )
-        for event in stub.Build(request):
+        for event in stub.Build(request, **terms(server, None)):
             if event.HasField("progress"):
                 reporter.step(event.progress.stage, event.progress.done, event.progress.total)
             elif event.HasField("note"):
                 reporter.note(event.note)
             elif event.HasField("published"):
                 return event.published
-    raise AlleyfixError(f"the server at {address} ended the build without publishing a map")
+    raise AlleyfixError(f"the server at {server} ended the build without publishing a map")

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.collections import LineCollection
 
 from alleyfix.arrays import Ints
+from alleyfix.maps.version import Geometry
 from alleyfix.pages import new_plan, plot_url, render
 from alleyfix_ingest.placement import Placement
 
@@ -17,8 +18,11 @@ def accuracy_m(placement: Placement) -> tuple[float, float] | None:
     return (float(np.median(radii_m)), float(radii_m.max())) if len(radii_m) else None
 
 
-def _plan(placement: Placement, edges: Ints) -> str:
+def _plan(placement: Placement, edges: Ints, base: Geometry | None) -> str:
     axes, places_m = new_plan(8, 6.6), placement.frames["position_m"][:, :2]
+    if base:
+        before_m = base.frames["position_m"][base.array("edges.npy"), :2]
+        axes.add_collection(LineCollection(list(before_m), colors="0.8", lw=5, zorder=0, label="The map before"))
     axes.add_collection(LineCollection(list(places_m[edges]), colors="#0072b2", lw=1, label="Alleys"))
     if accuracy_m(placement):
         dots = axes.scatter(
@@ -46,11 +50,11 @@ def _plan(placement: Placement, edges: Ints) -> str:
         points_m = placement.model.points[:: 1 + len(placement.model.points) // DRAWN_POINTS]
         points_m = points_m[((points_m[:, :2] > places_m.min(0) - 6) & (points_m[:, :2] < places_m.max(0) + 6)).all(1)]
         axes.scatter(points_m[:, 0], points_m[:, 1], s=0.6, color="0.6", lw=0, zorder=1, label="3D points")
-    axes.figure.legend(loc="outside upper center", ncols=2, frameon=False, markerscale=6)
+    axes.figure.legend(loc="outside upper center", ncols=3, frameon=False, markerscale=6)
     return plot_url(axes)
 
 
-def survey_report(placement: Placement, edges: Ints) -> str:
+def survey_report(placement: Placement, edges: Ints, base: Geometry | None = None) -> str:
     return render(
         "alleyfix_ingest",
         "survey.html",
@@ -59,7 +63,7 @@ def survey_report(placement: Placement, edges: Ints) -> str:
         published=len(placement.frames),
         points=len(placement.model.points) if placement.model else 0,
         accuracy_m=accuracy_m(placement),
-        plan=_plan(placement, edges),
+        plan=_plan(placement, edges, base),
     )
 
 

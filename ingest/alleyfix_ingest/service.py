@@ -4,11 +4,13 @@ import queue
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
 from itertools import chain
 
 import grpc
 
-from alleyfix.errors import AlleyfixError
+from alleyfix.errors import AlleyfixError, OverloadedError
 from alleyfix.fixes import MapRef
 from alleyfix.maps.catalog import Catalog
 from alleyfix.progress import Reporter
@@ -18,6 +20,8 @@ from alleyfix.v1 import ingest_pb2, ingest_pb2_grpc
 from alleyfix_ingest.job import DEFAULT_GCP_ACCURACY_M, BuildJob
 from alleyfix_ingest.pipeline import build_map
 from alleyfix_ingest.uploads import Uploads
+
+MOST_BUILDS = 2
 
 
 class _Forwarder(Reporter):
@@ -39,6 +43,16 @@ class _Forwarder(Reporter):
 class IngestService(ingest_pb2_grpc.IngestServiceServicer):
     def __init__(self, catalog: Catalog, encoder: EncoderClient) -> None:
         self._catalog, self._encoder = catalog, encoder
+        self._builds = threading.Semaphore(MOST_BUILDS)
+
+    @contextmanager
+    def _building(self) -> Iterator[None]:
+        if not self._builds.acquire(blocking=False):
+            raise OverloadedError(f"the server is already building {MOST_BUILDS} maps")
+        try:
+            yield
+        finally:
+            self._builds.release()
 
     def Upload(
         self, request_iterator: Iterator[ingest_pb2.UploadRequest], context: grpc.ServicerContext
@@ -60,11 +74,21 @@ class IngestService(ingest_pb2_grpc.IngestServiceServicer):
             for file in (request.poses, request.gcp, request.gpx)
         )
         accuracy_m = request.gcp_accuracy_m if request.HasField("gcp_accuracy_m") else DEFAULT_GCP_ACCURACY_M
-        job = BuildJob(sources, poses, gcp, gpx, request.encoder, accuracy_m, request.gpx_offset_s)
+        job = BuildJob(
+            sources,
+            poses,
+            gcp,
+            gpx,
+            request.encoder,
+            accuracy_m,
+            request.gpx_offset_s,
+            request.update,
+            request.all_views,
+        )
         forwarder = _Forwarder()
         context.add_callback(forwarder.cancelled.set)
-        with ThreadPoolExecutor(1) as worker:
-            build = worker.submit(build_map, job, folder, self._encoder, forwarder)
+        with self._building(), ThreadPoolExecutor(1) as worker:
+            build = worker.submit(copy_context().run, build_map, job, folder, self._encoder, forwarder)
             build.add_done_callback(lambda _: forwarder.events.put(None))
             yield from iter(forwarder.events.get, None)
         version = build.result()

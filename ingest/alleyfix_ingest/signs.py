@@ -11,7 +11,7 @@ from alleyfix.arrays import Floats, Pixels, unit
 from alleyfix.cameras import cut_view, focal_for, pinhole_rays, rotation_from
 from alleyfix.media.photos import shrink
 from alleyfix.signs import SIGNS, Sign, plain_text
-from alleyfix_ingest.describe import Describer
+from alleyfix_ingest.describe import Describer, spaced_rows
 from alleyfix_ingest.placement import Placement
 
 # Two wide views that face the walls squarely read more than all eight, for a quarter of the work.
@@ -23,17 +23,9 @@ EDGE_PX = 6
 USUAL_RANGE_M, SAME_SIGN_M = 2.0, 2.0
 
 
-def _reading_rows(placement: Placement) -> list[int]:
-    positions_m, rows = placement.frames["position_m"][:, :2], list[int]()
-    for row, position_m in enumerate(positions_m):
-        if not rows or np.linalg.norm(positions_m[rows] - position_m, axis=1).min() > SPACING_M:
-            rows.append(row)
-    return rows
-
-
 def _side_views(describer: Describer, row: int) -> Iterator[tuple[Pixels, Floats]]:
     """Each picture, and world_from_view."""
-    frames, panorama = describer.placement.frames, describer.picture(row)
+    frames, panorama = describer.frames, describer.picture(row)
     angles_deg, around = frames["angles_deg"][row], frames["position_m"][max(0, row - 1) : row + 2]
     east, north, _ = around[-1] - around[0]
     knows_the_way = np.isfinite(angles_deg[0]) and np.hypot(east, north) > 0.1
@@ -43,9 +35,9 @@ def _side_views(describer: Describer, row: int) -> Iterator[tuple[Pixels, Floats
         yield cut_view(panorama, rotation_from(angles_deg).T @ world_from_view, SIZE_PX, FOCAL_PX), world_from_view
 
 
-def _read_at(describer: Describer, row: int) -> Iterator[tuple[str, Floats]]:
+def _read_at(describer: Describer, placement: Placement, row: int) -> Iterator[tuple[str, Floats]]:
     """Each text, and the way to it from the frame."""
-    placement, frame = describer.placement, describer.placement.frames[row]
+    frame = describer.frames[row]
     if not frame["panoramic"]:
         found = describer.encoder.read_text(shrink(describer.picture(row), PHOTO_SIDE_PX))
         yield from ((reading.text, np.zeros(3)) for reading in found)
@@ -78,16 +70,18 @@ def merged(readings: list[tuple[Sign, float]]) -> list[Sign]:
             same = {
                 other for other in tree.query_ball_point(sign.position_m, SAME_SIGN_M) if texts[other] in texts[number]
             }
-            signs.append(Sign(sign.text, sign.position_m, sign.frame, len(same - taken)))
+            signs.append(
+                Sign(sign.text, sign.position_m, sign.frame, sum(readings[at][0].readings for at in same - taken))
+            )
             taken |= same
     return sorted(signs, key=lambda sign: sign.frame)
 
 
-def write_signs(describer: Describer, folder: Path) -> None:
-    rows, readings = _reading_rows(describer.placement), []
-    for row in describer.work.reporter.track("Reading signs", rows, len(rows)):
-        for text, offset_m in _read_at(describer, row):
+def write_signs(describer: Describer, placement: Placement, folder: Path) -> None:
+    rows, readings = spaced_rows(describer.frames, SPACING_M), []
+    for row in describer.reporter.track("Reading signs", rows, len(rows)):
+        for text, offset_m in _read_at(describer, placement, row):
             if len(plain_text(text)) >= 2:
-                east, north, up = (describer.placement.frames["position_m"][row] + offset_m).round(2).tolist()
+                east, north, up = (describer.frames["position_m"][row] + offset_m).round(2).tolist()
                 readings.append((Sign(text, (east, north, up), row, 1), float(np.linalg.norm(offset_m))))
     (folder / "signs.json").write_bytes(SIGNS.dump_json(merged(readings)))

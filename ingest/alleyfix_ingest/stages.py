@@ -2,10 +2,17 @@
 
 import hashlib
 import json
+import math
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any, cast
 
+import numpy as np
+from numpy.lib.format import open_memmap
+from numpy.typing import DTypeLike
+
+from alleyfix.errors import AlleyfixError
 from alleyfix.files import sync
 
 REVISION = 2  # Raise it when a stage's output changes, so that stored ones are made again.
@@ -39,3 +46,10 @@ class Stages:
         for path in self._folder.glob("*-*"):
             if path not in self._used:
                 shutil.rmtree(path)
+
+
+def mapped_array(path: Path, dtype: DTypeLike, shape: tuple[int, ...], fresh: bool = True) -> np.memmap[Any, Any]:
+    """An .npy file to fill in. Writing to a mapped file on a full disk kills the process, so the room is checked."""
+    if fresh and (size := math.prod(shape) * np.dtype(dtype).itemsize) > shutil.disk_usage(path.parent).free:
+        raise AlleyfixError(f"{path.parent}: the disk has no room for another {size >> 20} MiB")
+    return cast("np.memmap[Any, Any]", open_memmap(path, "w+" if fresh else "r+", dtype, shape))

@@ -4,27 +4,31 @@ import json
 from pathlib import Path
 
 import numpy as np
-from numpy.lib.format import open_memmap
 
 from alleyfix.arrays import Records
 from alleyfix.maps.manifest import SIGHTING
+from alleyfix.maps.version import Geometry
 from alleyfix_ingest.alleys import alley_edges
 from alleyfix_ingest.landmarks import write_landmarks
 from alleyfix_ingest.placement import Placement
 from alleyfix_ingest.reconstruction import Reconstruction
 from alleyfix_ingest.report import survey_report
+from alleyfix_ingest.stages import mapped_array
 
 ROWS_AT_ONCE = 100_000
 
 
-def write_tables(work: Reconstruction, placement: Placement, views: Records, folder: Path) -> None:
+def write_tables(
+    work: Reconstruction, placement: Placement, views: Records, base: Geometry | None, folder: Path
+) -> None:
+    """With a `base`, the landmarks are left for the merged map."""
     edges = alley_edges(work.survey, placement)
     for name, table in (("frames", placement.frames), ("views", views), ("edges", edges)):
         np.save(folder / f"{name}.npy", table)
     names = [work.survey.shots[shot].name for shot in placement.shots]
     (folder / "names.json").write_text(json.dumps(names), encoding="ascii")
     (folder / "survey.json").write_text(placement.findings.model_dump_json(indent=1), encoding="utf-8")
-    (folder / "survey.html").write_text(survey_report(placement, edges), encoding="utf-8")
+    (folder / "survey.html").write_text(survey_report(placement, edges, base), encoding="utf-8")
     if (model := placement.model) is None or len(model.points) == 0:
         return
     seen = model.sightings
@@ -33,12 +37,13 @@ def write_tables(work: Reconstruction, placement: Placement, views: Records, fol
     np.save(
         folder / "sighting_starts.npy", np.searchsorted(rows, np.arange(len(placement.shots) + 1)).astype(np.uint64)
     )
-    stored = open_memmap(folder / "sightings.npy", "w+", SIGHTING, (len(seen),))
+    stored = mapped_array(folder / "sightings.npy", SIGHTING, (len(seen),))
     for start in range(0, len(seen), ROWS_AT_ONCE):
         part = slice(start, start + ROWS_AT_ONCE)
         features = work.features.table[seen["feature"][part]]
         stored["point"][part] = seen["point"][part]
         stored["size_rad"][part], stored["descriptor"][part] = features["size_rad"], features["descriptor"]
     stored.flush()
-    work.reporter.step("Finding landmarks", 0, 0)
-    write_landmarks(model.points, stored, rows, folder)
+    if base is None:
+        work.reporter.step("Finding landmarks", 0, 0)
+        write_landmarks(Geometry(folder), folder)

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import shutil
+import time
 from collections.abc import Iterable
 from tempfile import NamedTemporaryFile
 
@@ -11,6 +12,7 @@ from alleyfix.files import InputFile
 from alleyfix.maps.store import MapFolder
 
 MAX_UPLOAD_BYTES = 200 * 2**30
+ABANDONED_S = 86_400  # A part of an upload, left by a server that was killed.
 
 
 class Uploads:
@@ -22,6 +24,9 @@ class Uploads:
             raise InputError(f"an upload must state a size from 1 byte to {MAX_UPLOAD_BYTES >> 30} GiB")
         self._map.claim()
         self._folder.mkdir(exist_ok=True)
+        for scratch in self._folder.glob(".*"):
+            if time.time() - scratch.stat().st_mtime > ABANDONED_S:
+                scratch.unlink(missing_ok=True)
         if size_bytes > shutil.disk_usage(self._folder).free:
             raise InputError(f"the server has no room for {size_bytes >> 20} MiB")
         digest = hashlib.sha256()

@@ -10,12 +10,12 @@ from alleyfix.client import Client
 from alleyfix.errors import InputError, NotFoundError
 from alleyfix.fixes import MapRef, Method, State
 from alleyfix.maps.manifest import EncoderId
+from alleyfix.maps.search import ViewIndex
 from alleyfix.media.photos import to_jpeg
 from alleyfix.rpc.channels import connect
 from alleyfix.rpc.encoding import Builtin, EncoderClient
 from alleyfix.v1 import geo_pb2, geo_pb2_grpc
 from alleyfix_services.geo.retrieval import IndexClient
-from alleyfix_services.index.search import ViewIndex
 from scenes import plan_error_m
 
 

@@ -1,4 +1,4 @@
-"""build and export."""
+"""build, export and versions."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from alleyfix.errors import InputError
-from alleyfix_cli.options import DeviceOption, GpxOffsetOption, GpxOption, Role, WeightsOption
+from alleyfix_cli.options import DeviceOption, ExactOption, GpxOffsetOption, GpxOption, Role, WeightsOption
 
 
 def build(
@@ -20,11 +20,19 @@ def build(
     encoder: Annotated[str, typer.Option(metavar="NAME", help="See alleyfix models.", show_default=False)] = "",
     weights: WeightsOption = None,
     device: DeviceOption = "auto",
-    server: Annotated[str, typer.Option(metavar="HOST:PORT", help="Upload, and build there.", show_default=False)] = "",
+    exact: ExactOption = False,
+    update: Annotated[
+        bool, typer.Option("--update", help="Add to the map, replacing the alleys walked again.")
+    ] = False,
+    all_views: Annotated[bool, typer.Option("--all-views", help="Encode every panorama of a large map.")] = False,
+    server: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Or a join link. Upload, and build there.", show_default=False)
+    ] = "",
 ) -> None:
     """Build a map from a survey, and publish it as a new version."""
     from platformdirs import user_cache_path
 
+    from alleyfix.access.links import Server
     from alleyfix.files import InputFile, write_text
     from alleyfix.maps.store import MapFolder
     from alleyfix.media.sources import list_files
@@ -35,20 +43,27 @@ def build(
     from alleyfix_ingest.pipeline import build_map
     from alleyfix_ingest.remote import build_remotely
     from alleyfix_services.encoder.engine import EncoderOptions
-    from alleyfix_services.encoder.runtime import Device
 
     poses_file, gcp_file, gpx_file = (InputFile.at(path) if path else None for path in (poses, gcp, gpx))
-    job = BuildJob(list_files(sources), poses_file, gcp_file, gpx_file, encoder, gcp_accuracy, gpx_offset)
+    model = EncoderOptions.of(encoder, weights, device, exact)
+    job = BuildJob(
+        list_files(sources), poses_file, gcp_file, gpx_file, model.name, gcp_accuracy, gpx_offset, update, all_views
+    )
     with ConsoleReporter() as reporter:
         if server:
-            if weights:
+            if model.weights:
                 raise InputError("--weights belongs to the server: pass it to alleyfix serve")
-            result = build_remotely(job, server, out.name, reporter)
-            where, version, frames, views = f"{out.name} on {server}", result.map.version, result.frames, result.views
+            result = build_remotely(job, Server.of(server), out.name, reporter)
+            where, version, frames, views = (
+                f"{out.name} on {Server.of(server)}",
+                result.map.version,
+                result.frames,
+                result.views,
+            )
             report = user_cache_path("alleyfix") / "reports" / f"{out.name}.html"
             write_text(report, result.survey_report_html)
         else:
-            options = StackOptions({Role.ENCODER}, encoder=EncoderOptions(encoder, weights, Device(device)))
+            options = StackOptions({Role.ENCODER}, encoder=model)
             with running(options, reporter) as addresses:
                 built = build_map(job, MapFolder(out), EncoderClient(addresses.grpc), reporter)
             where, version, frames, views = str(out), built.version, len(built.frames), len(built.views)
@@ -74,3 +89,29 @@ def export(
         if path:
             write(version, path)
             print(f"Wrote {path}")
+
+
+def versions(
+    map_folder: Annotated[Path, typer.Argument(metavar="MAP", help="A map folder.")],
+    rollback: Annotated[
+        bool, typer.Option("--rollback", help="Go back to the version before the current one.")
+    ] = False,
+    use: Annotated[str, typer.Option(metavar="VERSION", help="Make this one current.", show_default=False)] = "",
+) -> None:
+    """List a map's versions, or change the current one. Running servers follow."""
+    from alleyfix.maps.store import MapFolder
+
+    folder = MapFolder(map_folder)
+    if not folder.history():
+        folder.current_version()
+    if rollback and (use or len(folder.newest_first()) < 2):
+        raise InputError("give --rollback or --use, not both" if use else f"{map_folder} has no earlier version")
+    if rollback or use:
+        folder.switch_to(use or folder.newest_first()[1])
+    for name in folder.history():
+        try:
+            version = folder.open(name)
+            facts = f"{len(version.frames)} frames, {version.manifest.encoder.name}"
+        except InputError as error:
+            facts = str(error)
+        print(f"{'*' if name == folder.newest_first()[0] else ' '} {name}  {facts}")

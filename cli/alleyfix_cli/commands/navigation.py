@@ -83,7 +83,9 @@ def route(
 
 
 def phone(
-    server: Annotated[str, typer.Option(metavar="HOST:PORT")] = DEFAULT_ADDRESSES[Role.GEO],
+    server: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Or a join link, or a .link file.")
+    ] = DEFAULT_ADDRESSES[Role.GEO],
     replay: Annotated[
         Path | None, typer.Option(metavar="WALK", help="A recording, video or folder, not the webcam.")
     ] = None,
@@ -94,15 +96,15 @@ def phone(
     language: Annotated[Literal["en", "zh"] | None, typer.Option(help="By default, the system's.")] = None,
 ) -> None:
     """Run the phone app on this computer."""
-    from alleyfix.rpc.channels import split_address
+    from alleyfix.access.links import Server
 
-    split_address(server)
+    known = Server.of(server)
     try:
         from alleyfix_cli.replay import replayed
         from alleyfix_edge.launch import launch
         from alleyfix_edge.sources import Replay, Webcam
 
         source = Replay(replayed(replay)) if replay else Webcam(camera)
-        launch(source, server=server, site=site, language=language or "")
+        launch(source, server=known.link if known.token else server, site=site, language=language or "")
     except ModuleNotFoundError as error:
         raise UnavailableError(f"the app needs {error.name}; install Alleyfix with its [phone] extra") from None

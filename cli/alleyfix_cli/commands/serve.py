@@ -1,6 +1,5 @@
-"""serve."""
+"""serve and probe."""
 
-import logging
 import signal
 import threading
 from pathlib import Path
@@ -8,9 +7,16 @@ from typing import Annotated
 
 import typer
 
-from alleyfix_cli.options import DEFAULT_ADDRESSES, DeviceOption, RedisOption, Role, WeightsOption
+from alleyfix_cli.options import (
+    DEFAULT_ADDRESSES,
+    DeviceOption,
+    ExactOption,
+    RedisOption,
+    Role,
+    SecretsOption,
+    WeightsOption,
+)
 
-DRAIN_S = 5.0
 DEFAULT_HTTP = "127.0.0.1:8051"
 
 
@@ -31,33 +37,45 @@ def serve(
     store: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Serve its maps, and put new ones there. With no MAP: ./maps.")
     ] = None,
+    secrets: SecretsOption = None,
+    metrics: Annotated[str, typer.Option(metavar="HOST:PORT", help="Serve /metrics there.", show_default=False)] = "",
+    workers: Annotated[
+        int, typer.Option(min=0, max=256, help="Frames at once; by default, one a core.", show_default=False)
+    ] = 0,
     redis: RedisOption = "",
-    encoder_at: Annotated[str, typer.Option(metavar="HOST:PORT", help="With --only.")] = DEFAULT_ADDRESSES[
-        Role.ENCODER
-    ],
-    index_at: Annotated[str, typer.Option(metavar="HOST:PORT", help="With --only.")] = DEFAULT_ADDRESSES[Role.INDEX],
+    encoder_at: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="With --only. Commas part replicas.")
+    ] = DEFAULT_ADDRESSES[Role.ENCODER],
+    index_at: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="With --only. Commas part replicas.")
+    ] = DEFAULT_ADDRESSES[Role.INDEX],
     encoder: Annotated[str, typer.Option(metavar="NAME", help="Refuse maps of any other.", show_default=False)] = "",
     weights: WeightsOption = None,
     device: DeviceOption = "auto",
+    exact: ExactOption = False,
 ) -> None:
     """Run the gRPC services until stopped."""
+    from alleyfix.access.keys import Secrets
+    from alleyfix.logs import log_as_json
     from alleyfix.maps.catalog import Catalog
     from alleyfix_cli.console import ConsoleReporter
     from alleyfix_cli.stack import StackOptions, running
     from alleyfix_services.encoder.engine import EncoderOptions
-    from alleyfix_services.encoder.runtime import Device
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    log_as_json()
     options = StackOptions(
         roles=[only] if only else list(Role),
-        catalog=Catalog(maps or [], store or (None if maps else Path("maps"))),
-        encoder=EncoderOptions(encoder, weights, Device(device)),
+        catalog=Catalog(maps or [], store or (None if maps else Path("maps")), lasting=True),
+        encoder=EncoderOptions.of(encoder, weights, device, exact),
         listen=listen or DEFAULT_ADDRESSES[only or Role.GEO],
         http=http or (DEFAULT_HTTP if not listen else "127.0.0.1:0"),
         redis=redis,
         encoder_at=encoder_at,
         index_at=index_at,
-        grace_s=DRAIN_S,
+        metrics=metrics,
+        secrets=Secrets(secrets) if secrets else None,
+        workers=workers,
+        lasting=True,
     )
     stop = threading.Event()
     with ConsoleReporter() as reporter, running(options, reporter) as addresses:
@@ -65,7 +83,22 @@ def serve(
             signal.signal(number, lambda *_: stop.set())
         sites = ", ".join(options.catalog.sites()) or "none yet"
         print(f"Serving {', '.join(options.roles)} on {addresses.grpc} (sites: {sites})", flush=True)
-        if addresses.http:
-            print(f"Dispatcher's page: http://{addresses.http}/", flush=True)
+        if addresses.pages:
+            print(f"Dispatcher's page: {addresses.pages}", flush=True)
+        if addresses.metrics:
+            print(f"Metrics: {addresses.metrics}", flush=True)
         while not stop.wait(0.5):
             pass
+
+
+def probe(
+    address: Annotated[str, typer.Argument(metavar="HOST:PORT", help="Or a join link.")] = DEFAULT_ADDRESSES[Role.GEO],
+    secrets: SecretsOption = None,
+) -> None:
+    """Exit with 0 if a service can answer, as a container's health check."""
+    from alleyfix.access.keys import Secrets
+    from alleyfix.access.links import Server
+    from alleyfix_cli.checks import server_health
+
+    server = Server.of(address)
+    print(server_health(Secrets(secrets).server(address) if secrets and not server.token else server))

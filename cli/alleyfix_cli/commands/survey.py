@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from alleyfix.errors import UnavailableError
+from alleyfix.errors import InputError, UnavailableError
 from alleyfix_cli.options import DeviceOption, WeightsOption
 
 
@@ -22,10 +22,14 @@ def mark(
 
     from werkzeug.serving import make_server
 
+    from alleyfix.access.links import is_loopback, split_address
     from alleyfix.media.sources import list_files
-    from alleyfix.rpc.channels import split_address
     from alleyfix_ingest.marking import Marking, marking_app
 
+    if not is_loopback(listen):
+        raise InputError(
+            "the marking page shows the survey's imagery, so it listens on loopback only; use an SSH tunnel"
+        )
     app, home = marking_app(Marking(list_files(sources), gcp))
     host, port = split_address(listen)
     try:

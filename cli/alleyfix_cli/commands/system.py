@@ -15,9 +15,11 @@ def models() -> None:
 
     defaults = {DEFAULT_ON_CPU: " (the default on a CPU)", DEFAULT_ON_GPU: " (the default on a GPU)"}
     for spec in MODELS.values():
-        state = "downloaded" if official_file(spec).exists() else "downloads at first use"
+        fetched = "downloads at first use" if spec.download_url else "download it yourself, and pass --weights"
+        state = "downloaded" if official_file(spec).exists() else fetched
         print(f"{spec.name}{defaults.get(spec.name, '')}\n  {spec.summary}")
-        print(f"  {spec.size_bytes / 1e6:.0f} MB, {spec.licence}, {state}\n  {spec.url}")
+        if spec.url:
+            print(f"  {spec.size_mb} MB, {spec.licence}, {state}\n  {spec.url}")
 
 
 def doctor(

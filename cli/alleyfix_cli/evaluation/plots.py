@@ -11,7 +11,7 @@ from alleyfix.client import Plan
 from alleyfix.geodesy import LatLon
 from alleyfix.pages import new_plan, new_plot, plot_url
 from alleyfix_cli.evaluation.run import Run
-from alleyfix_cli.evaluation.scoring import NO_ANSWER_M, RECALL_RADII_M
+from alleyfix_cli.evaluation.scoring import NO_ANSWER_M, RECALL_RADII_M, figures
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c564b", "#7f7f7f", "#bcbd22")
 SMALLEST_M = 0.01
@@ -60,4 +60,16 @@ def error_plan(run: Run, plan: Plan) -> str:
         )
     axes.figure.colorbar(dots, label="Error, m", format="{x:g}", shrink=0.8)
     axes.figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    return plot_url(axes)
+
+
+def error_bars(runs: Sequence[Run]) -> str:
+    """Numbered as in the table, with the mean in full colour and the median pale."""
+    axes, scores = new_plot(8, 3), [figures(run.queries) for run in runs]
+    numbers, colours = np.arange(1, len(runs) + 1), [colour_of(number) for number in range(len(runs))]
+    for name, label, shift, alpha in (("aed_m", "AED", -0.2, 1.0), ("med_m", "MED", 0.2, 0.45)):
+        bars = axes.bar(numbers + shift, [each[name] or 0 for each in scores], 0.38, color=colours, alpha=alpha)
+        axes.bar_label(bars, fmt=f"{label}\n{{:.2f}}", fontsize=8)
+    axes.set(xticks=numbers, xlabel="Encoder", ylabel="Error, m")
+    axes.margins(y=0.2)
     return plot_url(axes)

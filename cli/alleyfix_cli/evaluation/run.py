@@ -2,6 +2,7 @@
 
 import heapq
 import math
+from collections import Counter
 from dataclasses import dataclass
 from itertools import tee
 from pathlib import Path
@@ -75,6 +76,10 @@ class Trial:
         nearest = int(np.abs(self._times_s - time_s).argmin())
         return nearest if abs(self._times_s[nearest] - time_s) <= SAME_FRAME_S else None
 
+    def truth_of(self, frame: int, time_s: float) -> PoseRow | None:
+        row = self._truth_row(frame, time_s)
+        return None if row is None else self._truth[row]
+
     def run(self, client: Client, label: str, method: str, reporter: Reporter) -> Outcome:
         sent, kept = tee(self._walk.frames(SENT_SIDE_PX, () if self._walk.is_photos else self._times_s.tolist()))
         fixes: dict[int, Fix] = {}
@@ -92,7 +97,8 @@ class Trial:
             raise InputError(f"no frame of the walk is within {SAME_FRAME_S} s of a time_s in the truth")
         if missing := len(self._truth) - len(fixes):
             reporter.note(f"{missing} rows of the truth have no frame in the walk, and count as unanswered")
-        plan, ref = client.plan(), next(iter(fixes.values())).map
+        ref = Counter(fix.map for fix in fixes.values()).most_common(1)[0][0]
+        plan = client.plan(ref)
         queries = [compare(truth, fixes.get(row)) for row, truth in enumerate(self._truth)]
         return Outcome(
             Run(label, method, ref.site, ref.version, plan.encoder, queries), plan, list(fixes.values()), worst

@@ -60,6 +60,7 @@ class DescriptorSet(Stored):
     descriptors: str
     head: str | None = None  # None where the encoder has its own.
     cells: str | None = None  # Centres that divide the search, which is otherwise exact.
+    index: str | None = None  # A compressed FAISS index, on a large map.
     calibration: Calibration | None = None
 
 

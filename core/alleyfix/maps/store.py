@@ -3,7 +3,7 @@
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -20,6 +20,7 @@ class MapFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.work = path / "work"
+        self._history = path / "HISTORY"
         self._pointer, self._versions, self._lock = path / "CURRENT", path / "versions", path / ".build.lock"
 
     @property
@@ -78,8 +79,31 @@ class MapFolder:
             shutil.rmtree(final, ignore_errors=True)
             draft.rename(final)
             sync(self._versions)
-        write_text(self._pointer, manifest.version + "\n")
+        self._point_to(manifest.version)
         return MapVersion(final)
+
+    def history(self) -> list[str]:
+        """The versions that are still here, in the order in which they were first published."""
+        listed = self._history.read_text("ascii", "replace").split() if self._history.exists() else []
+        return [version for version in listed if VERSION.fullmatch(version) and (self._versions / version).is_dir()]
+
+    def newest_first(self) -> list[str]:
+        """The current version, then those before it; all of them if the pointer is unreadable."""
+        history = self.history()
+        with suppress(InputError):
+            current = self.current_version()
+            history = [*history[: history.index(current) if current in history else None], current]
+        return history[::-1]
+
+    def switch_to(self, version: str) -> None:
+        with self.building():
+            self.open(version).verify()
+            self._point_to(version)
+
+    def _point_to(self, version: str) -> None:
+        if version not in (history := self.history()):
+            write_text(self._history, "".join(f"{each}\n" for each in (*history, version)))
+        write_text(self._pointer, version + "\n")
 
 
 def _is_whole(folder: Path) -> bool:

@@ -10,45 +10,21 @@ from alleyfix.arrays import Floats, Pixels, Records
 from alleyfix.errors import InputError
 from alleyfix.files import sha256_of
 from alleyfix.maps.imagery import Imagery
-from alleyfix.maps.manifest import FORMAT_VERSION, Manifest
+from alleyfix.maps.manifest import FORMAT_VERSION, PLAIN, Calibration, Manifest
 from alleyfix.maps.views import cut_views
 from alleyfix.media.photos import shrink
 
+LARGE_BYTES = 256 * 2**20
+NO_PLACE_TO_COMPARE = Calibration(wrong_level=0.6, spread=0.05)  # Then only a near copy of a view is believed.
 
-class MapVersion:
-    """Each file's checksum is verified when the file is first used."""
+
+class Geometry:
+    """A folder of a map's tables, published or not."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.version = folder, folder.name
-        self._verified: set[str] = set()
-        self._imagery: dict[int, Imagery] = {}
-        try:
-            fields = json.loads((folder / "manifest.json").read_bytes())
-            if fields["format_version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{folder}: the map has format {fields['format_version']}; upgrade Alleyfix to open it"
-                )
-            self.manifest = Manifest.model_validate(fields)
-        except (OSError, ValueError, KeyError, TypeError):
-            raise self._corrupt("manifest.json is missing or unreadable") from None
-        for name, entry in self.manifest.files.items():
-            path = folder / name
-            if not path.resolve().is_relative_to(folder.resolve()):
-                raise self._corrupt(f"{name} lies outside it")
-            if not path.is_file() or path.stat().st_size != entry.size_bytes:
-                raise self._corrupt(f"{name} is missing or has the wrong size")
-        self.origin = self.manifest.origin
-
-    def _corrupt(self, cause: str) -> InputError:
-        return InputError(f"{self.folder}: the map is corrupt: {cause}")
+        self.folder = folder
 
     def path(self, name: str) -> Path:
-        if name not in self.manifest.files:
-            raise self._corrupt(f"its manifest does not list {name}")
-        if name not in self._verified:
-            if sha256_of(self.folder / name) != self.manifest.files[name].sha256:
-                raise self._corrupt(f"{name} does not match its checksum")
-            self._verified.add(name)
         return self.folder / name
 
     def array(self, name: str) -> Records:
@@ -73,9 +49,9 @@ class MapVersion:
         headings: Floats = (self.frames["angles_deg"][self.views["frame"], 0] + self.views["yaw_deg"]) % 360
         return headings
 
-    @property
+    @cached_property
     def has_points(self) -> bool:
-        return "points.npy" in self.manifest.files
+        return (self.folder / "points.npy").exists()
 
     @cached_property
     def points_m(self) -> Floats:
@@ -89,6 +65,66 @@ class MapVersion:
         """The points that a frame sees, each with its descriptor in that frame."""
         table, starts = self._sightings
         return table[starts[frame] : starts[frame + 1]]
+
+
+class MapVersion(Geometry):
+    """Each file's checksum is verified when the file is first used."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.version = folder.name
+        self._verified: set[str] = set()
+        self._trusted: set[str] = set()
+        self._imagery: dict[int, Imagery] = {}
+        try:
+            fields = json.loads((folder / "manifest.json").read_bytes())
+            if fields["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"{folder}: the map has format {fields['format_version']}; upgrade Alleyfix to open it"
+                )
+            self.manifest = Manifest.model_validate(fields)
+        except (OSError, ValueError, KeyError, TypeError):
+            raise self._corrupt("manifest.json is missing or unreadable") from None
+        for name, entry in self.manifest.files.items():
+            path = folder / name
+            if not path.resolve().is_relative_to(folder.resolve()):
+                raise self._corrupt(f"{name} lies outside it")
+            if not path.is_file() or path.stat().st_size != entry.size_bytes:
+                raise self._corrupt(f"{name} is missing or has the wrong size")
+        self.origin = self.manifest.origin
+
+    def _corrupt(self, cause: str) -> InputError:
+        return InputError(f"{self.folder}: the map is corrupt: {cause}")
+
+    def path(self, name: str) -> Path:
+        if name not in self.manifest.files:
+            raise self._corrupt(f"its manifest does not list {name}")
+        if name not in self._trusted:
+            self._check(name)
+        return self.folder / name
+
+    def _check(self, name: str) -> None:
+        if name not in self._verified:
+            if sha256_of(self.folder / name) != self.manifest.files[name].sha256:
+                raise self._corrupt(f"{name} does not match its checksum")
+            self._verified.add(name)
+
+    def verify(self, all_at_once: bool = True) -> None:
+        """Check every file that serving reads. Otherwise the large ones are trusted until a later call checks them."""
+        imagery = {capture.imagery for capture in self.manifest.captures}
+        for name, entry in self.manifest.files.items():
+            if not all_at_once and entry.size_bytes > LARGE_BYTES:
+                self._trusted.add(name)
+            elif name not in imagery:
+                self._check(name)
+
+    @cached_property
+    def bounds_m(self) -> tuple[Floats, Floats]:
+        return self.frames["position_m"].min(0), self.frames["position_m"].max(0)
+
+    @property
+    def calibration(self) -> Calibration:
+        return self.manifest.descriptor_sets[PLAIN].calibration or NO_PLACE_TO_COMPARE
 
     def descriptors(self, descriptor_set: str) -> Floats:
         return self.array(self.manifest.descriptor_sets[descriptor_set].descriptors)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 
+from alleyfix.access.links import Server
 from alleyfix.arrays import Floats, Pixels
 from alleyfix.errors import NotFoundError
 from alleyfix.maps.manifest import EncoderId
 from alleyfix.media.photos import Resize, squash
 from alleyfix.rpc import wire
-from alleyfix.rpc.channels import calling, connect
+from alleyfix.rpc.replicas import Replicas
 from alleyfix.signs import Reading
 from alleyfix.v1 import encoder_pb2, encoder_pb2_grpc
 
@@ -56,14 +57,14 @@ def _image_message(image: Pixels) -> encoder_pb2.Image:
 
 
 class EncoderClient:
-    def __init__(self, address: str) -> None:
-        self._peer = f"the encoder service at {address}"
-        self._stub = encoder_pb2_grpc.EncoderServiceStub(connect(address))
+    def __init__(self, target: str | Server) -> None:
+        self.replicas = Replicas(target, "encoder", encoder_pb2_grpc.EncoderServiceStub)
 
     def load(self, encoder: EncoderId) -> Model:
         """May take minutes at a model's first use."""
-        with calling(self._peer):
-            reply = self._stub.LoadModel(encoder_pb2.LoadModelRequest(encoder=wire.encoder_message(encoder)))
+        reply = self.replicas.call(
+            "LoadModel", encoder_pb2.LoadModelRequest(encoder=wire.encoder_message(encoder)), None
+        )
         found = wire.encoder_from(reply.encoder)
         return Model(found, reply.input_px, reply.has_own_head, reply.provider, reply.precision)
 
@@ -85,15 +86,13 @@ class EncoderClient:
             return self._send(request)
 
     def read_text(self, image: Pixels) -> list[Reading]:
-        with calling(self._peer):
-            lines = self._stub.ReadText(
-                encoder_pb2.ReadTextRequest(image=_image_message(image)), timeout=ENCODE_TIMEOUT_S
-            ).lines
+        lines = self.replicas.call(
+            "ReadText", encoder_pb2.ReadTextRequest(image=_image_message(image)), ENCODE_TIMEOUT_S
+        ).lines
         return [
             Reading(line.text, line.confidence, (line.left_px, line.top_px, line.right_px, line.bottom_px))
             for line in lines
         ]
 
     def _send(self, request: encoder_pb2.EncodeRequest) -> list[Floats]:
-        with calling(self._peer):
-            return [wire.tensor_from(tensor) for tensor in self._stub.Encode(request, timeout=ENCODE_TIMEOUT_S).outputs]
+        return list(map(wire.tensor_from, self.replicas.call("Encode", request, ENCODE_TIMEOUT_S).outputs))

@@ -25,7 +25,7 @@ class MapRef(_message.Message):
     SITE_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     site: _builtins.str
-    """May be empty in a request to a server that has only one site."""
+    """May be empty if the server has only one site. Locate and Track then choose one by the GPS hint and the picture."""
     version: _builtins.str
     """Empty in a request means the current version. Replies always name it."""
     def __init__(

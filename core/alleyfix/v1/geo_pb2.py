@@ -25,19 +25,21 @@ _sym_db = _symbol_database.Default()
 from alleyfix.v1 import common_pb2 as alleyfix_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x61lleyfix/v1/geo.proto\x12\x0b\x61lleyfix.v1\x1a\x18\x61lleyfix/v1/common.proto\"b\n\x0cQueryOptions\x12 \n\x03map\x18\x01 \x01(\x0b\x32\x13.alleyfix.v1.MapRef\x12#\n\x06method\x18\x02 \x01(\x0e\x32\x13.alleyfix.v1.Method\x12\x0b\n\x03\x63rs\x18\x03 \x01(\t\"\xa0\x01\n\x05Hints\x12\x1f\n\x03gps\x18\x01 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\x1b\n\x0egps_accuracy_m\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x18\n\x0b\x63ompass_deg\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x12\n\x05steps\x18\x04 \x01(\x04H\x02\x88\x01\x01\x42\x11\n\x0f_gps_accuracy_mB\x0e\n\x0c_compass_degB\x08\n\x06_steps\"{\n\x05\x46rame\x12\r\n\x05image\x18\x01 \x01(\x0c\x12\x0e\n\x06time_s\x18\x02 \x01(\x01\x12\x1c\n\x0f\x66ocal_diagonals\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12!\n\x05hints\x18\x04 \x01(\x0b\x32\x12.alleyfix.v1.HintsB\x12\n\x10_focal_diagonals\"0\n\x0b\x43oordinates\x12\x0b\n\x03\x63rs\x18\x01 \x01(\t\x12\t\n\x01x\x18\x02 \x01(\x01\x12\t\n\x01y\x18\x03 \x01(\x01\"[\n\tCandidate\x12!\n\x05place\x18\x01 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\x12+\n\tconverted\x18\x02 \x01(\x0b\x32\x18.alleyfix.v1.Coordinates\"\x9c\x01\n\x05Match\x12\x10\n\x08\x66rame_id\x18\x01 \x01(\x04\x12\x12\n\nframe_name\x18\x02 \x01(\t\x12\x0c\n\x04view\x18\x03 \x01(\r\x12!\n\x05place\x18\x04 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\x18\n\x0bheading_deg\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\nsimilarity\x18\x06 \x01(\x01\x42\x0e\n\x0c_heading_deg\"A\n\x08\x41ttitude\x12\x10\n\x08height_m\x18\x01 \x01(\x01\x12\x11\n\tpitch_deg\x18\x02 \x01(\x01\x12\x10\n\x08roll_deg\x18\x03 \x01(\x01\"\x9a\x03\n\x03\x46ix\x12 \n\x03map\x18\x01 \x01(\x0b\x32\x13.alleyfix.v1.MapRef\x12\x0e\n\x06time_s\x18\x02 \x01(\x01\x12!\n\x05state\x18\x03 \x01(\x0e\x32\x12.alleyfix.v1.State\x12$\n\x08position\x18\x04 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\x18\n\x0bheading_deg\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08radius_m\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12*\n\ncandidates\x18\x07 \x03(\x0b\x32\x16.alleyfix.v1.Candidate\x12#\n\x07matches\x18\x08 \x03(\x0b\x32\x12.alleyfix.v1.Match\x12#\n\x06\x61\x64vice\x18\t \x01(\x0e\x32\x13.alleyfix.v1.Advice\x12+\n\tconverted\x18\n \x01(\x0b\x32\x18.alleyfix.v1.Coordinates\x12\'\n\x08\x61ttitude\x18\x0b \x01(\x0b\x32\x15.alleyfix.v1.AttitudeB\x0e\n\x0c_heading_degB\x0b\n\t_radius_m\"^\n\rLocateRequest\x12*\n\x07options\x18\x01 \x01(\x0b\x32\x19.alleyfix.v1.QueryOptions\x12!\n\x05\x66rame\x18\x02 \x01(\x0b\x32\x12.alleyfix.v1.Frame\"C\n\x0eLocateResponse\x12\x1d\n\x03\x66ix\x18\x01 \x01(\x0b\x32\x10.alleyfix.v1.Fix\x12\x12\n\nfrom_cache\x18\x02 \x01(\x08\"\x80\x01\n\x0cTrackRequest\x12*\n\x07options\x18\x01 \x01(\x0b\x32\x19.alleyfix.v1.QueryOptions\x12!\n\x05\x66rame\x18\x02 \x01(\x0b\x32\x12.alleyfix.v1.Frame\x12\x0f\n\x07walk_id\x18\x03 \x01(\t\x12\x10\n\x08share_as\x18\x04 \x01(\t\"\x84\x01\n\rTrackResponse\x12\x1d\n\x03\x66ix\x18\x01 \x01(\x0b\x32\x10.alleyfix.v1.Fix\x12\x19\n\x11\x63losures_revision\x18\x02 \x01(\t\x12\'\n\x0b\x64\x65stination\x18\x03 \x01(\x0b\x32\x12.alleyfix.v1.Place\x12\x10\n\x08order_id\x18\x04 \x01(\t\"\x12\n\x10ListSitesRequest\"\x94\x01\n\x04Site\x12 \n\x03map\x18\x01 \x01(\x0b\x32\x13.alleyfix.v1.MapRef\x12\"\n\x06origin\x18\x02 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\'\n\x07\x65ncoder\x18\x03 \x01(\x0b\x32\x16.alleyfix.v1.EncoderId\x12\x0e\n\x06\x66rames\x18\x04 \x01(\r\x12\r\n\x05views\x18\x05 \x01(\r\"5\n\x11ListSitesResponse\x12 \n\x05sites\x18\x01 \x03(\x0b\x32\x11.alleyfix.v1.Site\"2\n\x0eGetPlanRequest\x12 \n\x03map\x18\x01 \x01(\x0b\x32\x13.alleyfix.v1.MapRef\"\xa1\x01\n\x0fGetPlanResponse\x12\x1f\n\x04site\x18\x01 \x01(\x0b\x32\x11.alleyfix.v1.Site\x12\x0e\n\x06\x65\x61st_m\x18\x02 \x03(\x02\x12\x0f\n\x07north_m\x18\x03 \x03(\x02\x12\r\n\x05\x65\x64ges\x18\x04 \x03(\r\x12\"\n\x06\x63losed\x18\x05 \x03(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\x19\n\x11\x63losures_revision\x18\x06 \x01(\t\"W\n\x05Place\x12\x0c\n\x04name\x18\x01 \x01(\t\x12!\n\x05place\x18\x02 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\x0e\n\x06source\x18\x03 \x01(\t\x12\r\n\x05score\x18\x04 \x01(\x01\"C\n\x11\x46indPlacesRequest\x12 \n\x03map\x18\x01 \x01(\x0b\x32\x13.alleyfix.v1.MapRef\x12\x0c\n\x04text\x18\x02 \x01(\t\"8\n\x12\x46indPlacesResponse\x12\"\n\x06places\x18\x01 \x03(\x0b\x32\x12.alleyfix.v1.Place\"t\n\x0cRouteRequest\x12 \n\x03map\x18\x01 \x01(\x0b\x32\x13.alleyfix.v1.MapRef\x12!\n\x05start\x18\x02 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\x1f\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\"r\n\x04Turn\x12\x0f\n\x07\x61long_m\x18\x01 \x01(\x01\x12!\n\x05place\x18\x02 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\x16\n\tangle_deg\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08landmark\x18\x04 \x01(\tB\x0c\n\n_angle_deg\"|\n\rRouteResponse\x12 \n\x04line\x18\x01 \x03(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\x10\n\x08length_m\x18\x02 \x01(\x01\x12 \n\x05turns\x18\x03 \x03(\x0b\x32\x11.alleyfix.v1.Turn\x12\x15\n\renters_closed\x18\x04 \x01(\x08*K\n\x06Method\x12\x16\n\x12METHOD_UNSPECIFIED\x10\x00\x12\x14\n\x10METHOD_RETRIEVAL\x10\x01\x12\x13\n\x0fMETHOD_VERIFIED\x10\x02*\x85\x01\n\x06\x41\x64vice\x12\x16\n\x12\x41\x44VICE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x41\x44VICE_UNCOVER_LENS\x10\x01\x12\x15\n\x11\x41\x44VICE_MORE_LIGHT\x10\x02\x12\x15\n\x11\x41\x44VICE_HOLD_STILL\x10\x03\x12\x1c\n\x18\x41\x44VICE_LOOK_UP_THE_ALLEY\x10\x04*h\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bSTATE_FIXED\x10\x01\x12\x12\n\x0eSTATE_COASTING\x10\x02\x12\x13\n\x0fSTATE_AMBIGUOUS\x10\x03\x12\x0e\n\nSTATE_LOST\x10\x04\x32\xb4\x03\n\nGeoService\x12\x41\n\x06Locate\x12\x1a.alleyfix.v1.LocateRequest\x1a\x1b.alleyfix.v1.LocateResponse\x12\x42\n\x05Track\x12\x19.alleyfix.v1.TrackRequest\x1a\x1a.alleyfix.v1.TrackResponse(\x01\x30\x01\x12J\n\tListSites\x12\x1d.alleyfix.v1.ListSitesRequest\x1a\x1e.alleyfix.v1.ListSitesResponse\x12\x44\n\x07GetPlan\x12\x1b.alleyfix.v1.GetPlanRequest\x1a\x1c.alleyfix.v1.GetPlanResponse\x12M\n\nFindPlaces\x12\x1e.alleyfix.v1.FindPlacesRequest\x1a\x1f.alleyfix.v1.FindPlacesResponse\x12>\n\x05Route\x12\x19.alleyfix.v1.RouteRequest\x1a\x1a.alleyfix.v1.RouteResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15\x61lleyfix/v1/geo.proto\x12\x0b\x61lleyfix.v1\x1a\x18\x61lleyfix/v1/common.proto\"b\n\x0cQueryOptions\x12 \n\x03map\x18\x01 \x01(\x0b\x32\x13.alleyfix.v1.MapRef\x12#\n\x06method\x18\x02 \x01(\x0e\x32\x13.alleyfix.v1.Method\x12\x0b\n\x03\x63rs\x18\x03 \x01(\t\"\xa0\x01\n\x05Hints\x12\x1f\n\x03gps\x18\x01 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\x1b\n\x0egps_accuracy_m\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x18\n\x0b\x63ompass_deg\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x12\n\x05steps\x18\x04 \x01(\x04H\x02\x88\x01\x01\x42\x11\n\x0f_gps_accuracy_mB\x0e\n\x0c_compass_degB\x08\n\x06_steps\"{\n\x05\x46rame\x12\r\n\x05image\x18\x01 \x01(\x0c\x12\x0e\n\x06time_s\x18\x02 \x01(\x01\x12\x1c\n\x0f\x66ocal_diagonals\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12!\n\x05hints\x18\x04 \x01(\x0b\x32\x12.alleyfix.v1.HintsB\x12\n\x10_focal_diagonals\"0\n\x0b\x43oordinates\x12\x0b\n\x03\x63rs\x18\x01 \x01(\t\x12\t\n\x01x\x18\x02 \x01(\x01\x12\t\n\x01y\x18\x03 \x01(\x01\"[\n\tCandidate\x12!\n\x05place\x18\x01 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\x12+\n\tconverted\x18\x02 \x01(\x0b\x32\x18.alleyfix.v1.Coordinates\"\x9c\x01\n\x05Match\x12\x10\n\x08\x66rame_id\x18\x01 \x01(\x04\x12\x12\n\nframe_name\x18\x02 \x01(\t\x12\x0c\n\x04view\x18\x03 \x01(\r\x12!\n\x05place\x18\x04 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\x18\n\x0bheading_deg\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\nsimilarity\x18\x06 \x01(\x01\x42\x0e\n\x0c_heading_deg\"A\n\x08\x41ttitude\x12\x10\n\x08height_m\x18\x01 \x01(\x01\x12\x11\n\tpitch_deg\x18\x02 \x01(\x01\x12\x10\n\x08roll_deg\x18\x03 \x01(\x01\"\x9a\x03\n\x03\x46ix\x12 \n\x03map\x18\x01 \x01(\x0b\x32\x13.alleyfix.v1.MapRef\x12\x0e\n\x06time_s\x18\x02 \x01(\x01\x12!\n\x05state\x18\x03 \x01(\x0e\x32\x12.alleyfix.v1.State\x12$\n\x08position\x18\x04 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\x18\n\x0bheading_deg\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08radius_m\x18\x06 \x01(\x01H\x01\x88\x01\x01\x12*\n\ncandidates\x18\x07 \x03(\x0b\x32\x16.alleyfix.v1.Candidate\x12#\n\x07matches\x18\x08 \x03(\x0b\x32\x12.alleyfix.v1.Match\x12#\n\x06\x61\x64vice\x18\t \x01(\x0e\x32\x13.alleyfix.v1.Advice\x12+\n\tconverted\x18\n \x01(\x0b\x32\x18.alleyfix.v1.Coordinates\x12\'\n\x08\x61ttitude\x18\x0b \x01(\x0b\x32\x15.alleyfix.v1.AttitudeB\x0e\n\x0c_heading_degB\x0b\n\t_radius_m\"r\n\rLocateRequest\x12*\n\x07options\x18\x01 \x01(\x0b\x32\x19.alleyfix.v1.QueryOptions\x12!\n\x05\x66rame\x18\x02 \x01(\x0b\x32\x12.alleyfix.v1.Frame\x12\x12\n\nskip_cache\x18\x03 \x01(\x08\"C\n\x0eLocateResponse\x12\x1d\n\x03\x66ix\x18\x01 \x01(\x0b\x32\x10.alleyfix.v1.Fix\x12\x12\n\nfrom_cache\x18\x02 \x01(\x08\"\x93\x01\n\x0cTrackRequest\x12*\n\x07options\x18\x01 \x01(\x0b\x32\x19.alleyfix.v1.QueryOptions\x12!\n\x05\x66rame\x18\x02 \x01(\x0b\x32\x12.alleyfix.v1.Frame\x12\x0f\n\x07walk_id\x18\x03 \x01(\t\x12\x10\n\x08share_as\x18\x04 \x01(\t\x12\x11\n\tmax_age_s\x18\x05 \x01(\x01\"\xce\x01\n\rTrackResponse\x12\x1d\n\x03\x66ix\x18\x01 \x01(\x0b\x32\x10.alleyfix.v1.Fix\x12\x19\n\x11\x63losures_revision\x18\x02 \x01(\t\x12\'\n\x0b\x64\x65stination\x18\x03 \x01(\x0b\x32\x12.alleyfix.v1.Place\x12\x10\n\x08order_id\x18\x04 \x01(\t\x12\x14\n\x0c\x66rame_number\x18\x05 \x01(\x04\x12\"\n\x07\x64ropped\x18\x06 \x01(\x0e\x32\x11.alleyfix.v1.Drop\x12\x0e\n\x06\x64\x65tail\x18\x07 \x01(\t\" \n\x10ListSitesRequest\x12\x0c\n\x04site\x18\x01 \x01(\t\"\x94\x01\n\x04Site\x12 \n\x03map\x18\x01 \x01(\x0b\x32\x13.alleyfix.v1.MapRef\x12\"\n\x06origin\x18\x02 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\'\n\x07\x65ncoder\x18\x03 \x01(\x0b\x32\x16.alleyfix.v1.EncoderId\x12\x0e\n\x06\x66rames\x18\x04 \x01(\r\x12\r\n\x05views\x18\x05 \x01(\r\"5\n\x11ListSitesResponse\x12 \n\x05sites\x18\x01 \x03(\x0b\x32\x11.alleyfix.v1.Site\"2\n\x0eGetPlanRequest\x12 \n\x03map\x18\x01 \x01(\x0b\x32\x13.alleyfix.v1.MapRef\"\xa1\x01\n\x0fGetPlanResponse\x12\x1f\n\x04site\x18\x01 \x01(\x0b\x32\x11.alleyfix.v1.Site\x12\x0e\n\x06\x65\x61st_m\x18\x02 \x03(\x02\x12\x0f\n\x07north_m\x18\x03 \x03(\x02\x12\r\n\x05\x65\x64ges\x18\x04 \x03(\r\x12\"\n\x06\x63losed\x18\x05 \x03(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\x19\n\x11\x63losures_revision\x18\x06 \x01(\t\"W\n\x05Place\x12\x0c\n\x04name\x18\x01 \x01(\t\x12!\n\x05place\x18\x02 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\x0e\n\x06source\x18\x03 \x01(\t\x12\r\n\x05score\x18\x04 \x01(\x01\"C\n\x11\x46indPlacesRequest\x12 \n\x03map\x18\x01 \x01(\x0b\x32\x13.alleyfix.v1.MapRef\x12\x0c\n\x04text\x18\x02 \x01(\t\"8\n\x12\x46indPlacesResponse\x12\"\n\x06places\x18\x01 \x03(\x0b\x32\x12.alleyfix.v1.Place\"t\n\x0cRouteRequest\x12 \n\x03map\x18\x01 \x01(\x0b\x32\x13.alleyfix.v1.MapRef\x12!\n\x05start\x18\x02 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\x1f\n\x03\x65nd\x18\x03 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\"r\n\x04Turn\x12\x0f\n\x07\x61long_m\x18\x01 \x01(\x01\x12!\n\x05place\x18\x02 \x01(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\x16\n\tangle_deg\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08landmark\x18\x04 \x01(\tB\x0c\n\n_angle_deg\"|\n\rRouteResponse\x12 \n\x04line\x18\x01 \x03(\x0b\x32\x12.alleyfix.v1.Wgs84\x12\x10\n\x08length_m\x18\x02 \x01(\x01\x12 \n\x05turns\x18\x03 \x03(\x0b\x32\x11.alleyfix.v1.Turn\x12\x15\n\renters_closed\x18\x04 \x01(\x08*K\n\x06Method\x12\x16\n\x12METHOD_UNSPECIFIED\x10\x00\x12\x14\n\x10METHOD_RETRIEVAL\x10\x01\x12\x13\n\x0fMETHOD_VERIFIED\x10\x02*\x85\x01\n\x06\x41\x64vice\x12\x16\n\x12\x41\x44VICE_UNSPECIFIED\x10\x00\x12\x17\n\x13\x41\x44VICE_UNCOVER_LENS\x10\x01\x12\x15\n\x11\x41\x44VICE_MORE_LIGHT\x10\x02\x12\x15\n\x11\x41\x44VICE_HOLD_STILL\x10\x03\x12\x1c\n\x18\x41\x44VICE_LOOK_UP_THE_ALLEY\x10\x04*h\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x0f\n\x0bSTATE_FIXED\x10\x01\x12\x12\n\x0eSTATE_COASTING\x10\x02\x12\x13\n\x0fSTATE_AMBIGUOUS\x10\x03\x12\x0e\n\nSTATE_LOST\x10\x04*e\n\x04\x44rop\x12\x14\n\x10\x44ROP_UNSPECIFIED\x10\x00\x12\x13\n\x0f\x44ROP_SUPERSEDED\x10\x01\x12\r\n\tDROP_BUSY\x10\x02\x12\r\n\tDROP_LATE\x10\x03\x12\x14\n\x10\x44ROP_UNAVAILABLE\x10\x04\x32\xb4\x03\n\nGeoService\x12\x41\n\x06Locate\x12\x1a.alleyfix.v1.LocateRequest\x1a\x1b.alleyfix.v1.LocateResponse\x12\x42\n\x05Track\x12\x19.alleyfix.v1.TrackRequest\x1a\x1a.alleyfix.v1.TrackResponse(\x01\x30\x01\x12J\n\tListSites\x12\x1d.alleyfix.v1.ListSitesRequest\x1a\x1e.alleyfix.v1.ListSitesResponse\x12\x44\n\x07GetPlan\x12\x1b.alleyfix.v1.GetPlanRequest\x1a\x1c.alleyfix.v1.GetPlanResponse\x12M\n\nFindPlaces\x12\x1e.alleyfix.v1.FindPlacesRequest\x1a\x1f.alleyfix.v1.FindPlacesResponse\x12>\n\x05Route\x12\x19.alleyfix.v1.RouteRequest\x1a\x1a.alleyfix.v1.RouteResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'alleyfix.v1.geo_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_METHOD']._serialized_start=2683
-  _globals['_METHOD']._serialized_end=2758
-  _globals['_ADVICE']._serialized_start=2761
-  _globals['_ADVICE']._serialized_end=2894
-  _globals['_STATE']._serialized_start=2896
-  _globals['_STATE']._serialized_end=3000
+  _globals['_METHOD']._serialized_start=2810
+  _globals['_METHOD']._serialized_end=2885
+  _globals['_ADVICE']._serialized_start=2888
+  _globals['_ADVICE']._serialized_end=3021
+  _globals['_STATE']._serialized_start=3023
+  _globals['_STATE']._serialized_end=3127
+  _globals['_DROP']._serialized_start=3129
+  _globals['_DROP']._serialized_end=3230
   _globals['_QUERYOPTIONS']._serialized_start=64
   _globals['_QUERYOPTIONS']._serialized_end=162
   _globals['_HINTS']._serialized_start=165
@@ -55,35 +57,35 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_FIX']._serialized_start=822
   _globals['_FIX']._serialized_end=1232
   _globals['_LOCATEREQUEST']._serialized_start=1234
-  _globals['_LOCATEREQUEST']._serialized_end=1328
-  _globals['_LOCATERESPONSE']._serialized_start=1330
-  _globals['_LOCATERESPONSE']._serialized_end=1397
-  _globals['_TRACKREQUEST']._serialized_start=1400
-  _globals['_TRACKREQUEST']._serialized_end=1528
-  _globals['_TRACKRESPONSE']._serialized_start=1531
-  _globals['_TRACKRESPONSE']._serialized_end=1663
-  _globals['_LISTSITESREQUEST']._serialized_start=1665
-  _globals['_LISTSITESREQUEST']._serialized_end=1683
-  _globals['_SITE']._serialized_start=1686
-  _globals['_SITE']._serialized_end=1834
-  _globals['_LISTSITESRESPONSE']._serialized_start=1836
-  _globals['_LISTSITESRESPONSE']._serialized_end=1889
-  _globals['_GETPLANREQUEST']._serialized_start=1891
-  _globals['_GETPLANREQUEST']._serialized_end=1941
-  _globals['_GETPLANRESPONSE']._serialized_start=1944
-  _globals['_GETPLANRESPONSE']._serialized_end=2105
-  _globals['_PLACE']._serialized_start=2107
-  _globals['_PLACE']._serialized_end=2194
-  _globals['_FINDPLACESREQUEST']._serialized_start=2196
-  _globals['_FINDPLACESREQUEST']._serialized_end=2263
-  _globals['_FINDPLACESRESPONSE']._serialized_start=2265
-  _globals['_FINDPLACESRESPONSE']._serialized_end=2321
-  _globals['_ROUTEREQUEST']._serialized_start=2323
-  _globals['_ROUTEREQUEST']._serialized_end=2439
-  _globals['_TURN']._serialized_start=2441
-  _globals['_TURN']._serialized_end=2555
-  _globals['_ROUTERESPONSE']._serialized_start=2557
-  _globals['_ROUTERESPONSE']._serialized_end=2681
-  _globals['_GEOSERVICE']._serialized_start=3003
-  _globals['_GEOSERVICE']._serialized_end=3439
+  _globals['_LOCATEREQUEST']._serialized_end=1348
+  _globals['_LOCATERESPONSE']._serialized_start=1350
+  _globals['_LOCATERESPONSE']._serialized_end=1417
+  _globals['_TRACKREQUEST']._serialized_start=1420
+  _globals['_TRACKREQUEST']._serialized_end=1567
+  _globals['_TRACKRESPONSE']._serialized_start=1570
+  _globals['_TRACKRESPONSE']._serialized_end=1776
+  _globals['_LISTSITESREQUEST']._serialized_start=1778
+  _globals['_LISTSITESREQUEST']._serialized_end=1810
+  _globals['_SITE']._serialized_start=1813
+  _globals['_SITE']._serialized_end=1961
+  _globals['_LISTSITESRESPONSE']._serialized_start=1963
+  _globals['_LISTSITESRESPONSE']._serialized_end=2016
+  _globals['_GETPLANREQUEST']._serialized_start=2018
+  _globals['_GETPLANREQUEST']._serialized_end=2068
+  _globals['_GETPLANRESPONSE']._serialized_start=2071
+  _globals['_GETPLANRESPONSE']._serialized_end=2232
+  _globals['_PLACE']._serialized_start=2234
+  _globals['_PLACE']._serialized_end=2321
+  _globals['_FINDPLACESREQUEST']._serialized_start=2323
+  _globals['_FINDPLACESREQUEST']._serialized_end=2390
+  _globals['_FINDPLACESRESPONSE']._serialized_start=2392
+  _globals['_FINDPLACESRESPONSE']._serialized_end=2448
+  _globals['_ROUTEREQUEST']._serialized_start=2450
+  _globals['_ROUTEREQUEST']._serialized_end=2566
+  _globals['_TURN']._serialized_start=2568
+  _globals['_TURN']._serialized_end=2682
+  _globals['_ROUTERESPONSE']._serialized_start=2684
+  _globals['_ROUTERESPONSE']._serialized_end=2808
+  _globals['_GEOSERVICE']._serialized_start=3233
+  _globals['_GEOSERVICE']._serialized_end=3669
 # @@protoc_insertion_point(module_scope)

@@ -90,6 +90,36 @@ STATE_AMBIGUOUS: State.ValueType  # 3
 STATE_LOST: State.ValueType  # 4
 Global___State: _TypeAlias = State  # noqa: Y015
 
+class _Drop:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _DropEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Drop.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    DROP_UNSPECIFIED: _Drop.ValueType  # 0
+    DROP_SUPERSEDED: _Drop.ValueType  # 1
+    """The stream has had a newer frame."""
+    DROP_BUSY: _Drop.ValueType  # 2
+    """The server is overloaded, or the token is over its rate."""
+    DROP_LATE: _Drop.ValueType  # 3
+    """Its max_age_s passed."""
+    DROP_UNAVAILABLE: _Drop.ValueType  # 4
+    """No encoder or no index could be reached."""
+
+class Drop(_Drop, metaclass=_DropEnumTypeWrapper):
+    """Why a frame has no fix. The walk goes on."""
+
+DROP_UNSPECIFIED: Drop.ValueType  # 0
+DROP_SUPERSEDED: Drop.ValueType  # 1
+"""The stream has had a newer frame."""
+DROP_BUSY: Drop.ValueType  # 2
+"""The server is overloaded, or the token is over its rate."""
+DROP_LATE: Drop.ValueType  # 3
+"""Its max_age_s passed."""
+DROP_UNAVAILABLE: Drop.ValueType  # 4
+"""No encoder or no index could be reached."""
+Global___Drop: _TypeAlias = Drop  # noqa: Y015
+
 @_typing.final
 class QueryOptions(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
@@ -402,6 +432,8 @@ class LocateRequest(_message.Message):
 
     OPTIONS_FIELD_NUMBER: _builtins.int
     FRAME_FIELD_NUMBER: _builtins.int
+    SKIP_CACHE_FIELD_NUMBER: _builtins.int
+    skip_cache: _builtins.bool
     @_builtins.property
     def options(self) -> Global___QueryOptions: ...
     @_builtins.property
@@ -411,10 +443,11 @@ class LocateRequest(_message.Message):
         *,
         options: Global___QueryOptions | None = ...,
         frame: Global___Frame | None = ...,
+        skip_cache: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "options", b"options"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "options", b"options", "skip_cache", b"skip_cache"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -451,10 +484,15 @@ class TrackRequest(_message.Message):
     FRAME_FIELD_NUMBER: _builtins.int
     WALK_ID_FIELD_NUMBER: _builtins.int
     SHARE_AS_FIELD_NUMBER: _builtins.int
+    MAX_AGE_S_FIELD_NUMBER: _builtins.int
     walk_id: _builtins.str
-    """A random secret of 16 to 128 characters, read from the first message only. A later stream with it resumes the walk."""
+    """A random secret of 16 to 128 characters, read from the first message only. A later stream with it and the
+    same token resumes the walk, on any replica.
+    """
     share_as: _builtins.str
     """Shows the walk's position to dispatchers under this name. Needs a walk_id; empty withdraws it."""
+    max_age_s: _builtins.float
+    """Marks a live frame, which is dropped if it cannot be answered this soon or is no newer than the one before."""
     @_builtins.property
     def options(self) -> Global___QueryOptions:
         """Read from the stream's first message only."""
@@ -468,10 +506,11 @@ class TrackRequest(_message.Message):
         frame: Global___Frame | None = ...,
         walk_id: _builtins.str = ...,
         share_as: _builtins.str = ...,
+        max_age_s: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "options", b"options", "share_as", b"share_as", "walk_id", b"walk_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["frame", b"frame", "max_age_s", b"max_age_s", "options", b"options", "share_as", b"share_as", "walk_id", b"walk_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -485,11 +524,21 @@ class TrackResponse(_message.Message):
     CLOSURES_REVISION_FIELD_NUMBER: _builtins.int
     DESTINATION_FIELD_NUMBER: _builtins.int
     ORDER_ID_FIELD_NUMBER: _builtins.int
+    FRAME_NUMBER_FIELD_NUMBER: _builtins.int
+    DROPPED_FIELD_NUMBER: _builtins.int
+    DETAIL_FIELD_NUMBER: _builtins.int
     closures_revision: _builtins.str
     """Changes whenever an alley is closed or reopened: time to ask for the route again."""
     order_id: _builtins.str
+    frame_number: _builtins.int
+    """Which of the stream's frames this answers, from 0."""
+    dropped: Global___Drop.ValueType
+    detail: _builtins.str
+    """The cause of a drop, in words."""
     @_builtins.property
-    def fix(self) -> Global___Fix: ...
+    def fix(self) -> Global___Fix:
+        """Absent if the frame was dropped."""
+
     @_builtins.property
     def destination(self) -> Global___Place:
         """From a dispatcher. It is repeated in every reply, and is new when its id is."""
@@ -501,10 +550,13 @@ class TrackResponse(_message.Message):
         closures_revision: _builtins.str = ...,
         destination: Global___Place | None = ...,
         order_id: _builtins.str = ...,
+        frame_number: _builtins.int = ...,
+        dropped: Global___Drop.ValueType = ...,
+        detail: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["destination", b"destination", "fix", b"fix"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["closures_revision", b"closures_revision", "destination", b"destination", "fix", b"fix", "order_id", b"order_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["closures_revision", b"closures_revision", "destination", b"destination", "detail", b"detail", "dropped", b"dropped", "fix", b"fix", "frame_number", b"frame_number", "order_id", b"order_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -514,12 +566,17 @@ Global___TrackResponse: _TypeAlias = TrackResponse  # noqa: Y015
 class ListSitesRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    SITE_FIELD_NUMBER: _builtins.int
+    site: _builtins.str
+    """If given, only this one."""
     def __init__(
         self,
+        *,
+        site: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["site", b"site"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

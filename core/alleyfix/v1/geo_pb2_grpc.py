@@ -79,7 +79,8 @@ class GeoServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Track(self, request_iterator, context):
-        """A walk: one reply for each frame, in order, all on one map version.
+        """A walk: one reply for each frame, all on one version of each site. Of the frames that wait, only the newest is
+        answered, so wait for each reply if every frame matters. A dropped frame's reply may overtake an earlier answer.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

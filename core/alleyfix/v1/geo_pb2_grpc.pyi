@@ -19,7 +19,9 @@ class GeoServiceStub:
     Locate: _grpc.UnaryUnaryMultiCallable[_geo_pb2.LocateRequest, _geo_pb2.LocateResponse]
     """One photo, on its own."""
     Track: _grpc.StreamStreamMultiCallable[_geo_pb2.TrackRequest, _geo_pb2.TrackResponse]
-    """A walk: one reply for each frame, in order, all on one map version."""
+    """A walk: one reply for each frame, all on one version of each site. Of the frames that wait, only the newest is
+    answered, so wait for each reply if every frame matters. A dropped frame's reply may overtake an earlier answer.
+    """
     ListSites: _grpc.UnaryUnaryMultiCallable[_geo_pb2.ListSitesRequest, _geo_pb2.ListSitesResponse]
     GetPlan: _grpc.UnaryUnaryMultiCallable[_geo_pb2.GetPlanRequest, _geo_pb2.GetPlanResponse]
     """Where the survey went, for drawing."""
@@ -45,7 +47,9 @@ class GeoServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _abc.Iterator[_geo_pb2.TrackRequest],
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_geo_pb2.TrackResponse]:
-        """A walk: one reply for each frame, in order, all on one map version."""
+        """A walk: one reply for each frame, all on one version of each site. Of the frames that wait, only the newest is
+        answered, so wait for each reply if every frame matters. A dropped frame's reply may overtake an earlier answer.
+        """
 
     @_abc_1.abstractmethod
     def ListSites(

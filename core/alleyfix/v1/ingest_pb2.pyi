@@ -100,6 +100,8 @@ class BuildRequest(_message.Message):
     GCP_ACCURACY_M_FIELD_NUMBER: _builtins.int
     GPX_FIELD_NUMBER: _builtins.int
     GPX_OFFSET_S_FIELD_NUMBER: _builtins.int
+    UPDATE_FIELD_NUMBER: _builtins.int
+    ALL_VIEWS_FIELD_NUMBER: _builtins.int
     site: _builtins.str
     encoder: _builtins.str
     """Empty for the default on the encoder service's hardware."""
@@ -107,6 +109,10 @@ class BuildRequest(_message.Message):
     """One standard deviation of each coordinate; 0.03 if absent."""
     gpx_offset_s: _builtins.float
     """To add to the track's times to get the camera's."""
+    update: _builtins.bool
+    """Add to the site's current version, replacing the alleys that are walked again."""
+    all_views: _builtins.bool
+    """Encode every panorama, even on a large map."""
     @_builtins.property
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___UploadedFile]: ...
     @_builtins.property
@@ -128,10 +134,12 @@ class BuildRequest(_message.Message):
         gcp_accuracy_m: _builtins.float | None = ...,
         gpx: Global___UploadedFile | None = ...,
         gpx_offset_s: _builtins.float = ...,
+        update: _builtins.bool = ...,
+        all_views: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_gcp_accuracy_m", b"_gcp_accuracy_m", "gcp", b"gcp", "gcp_accuracy_m", b"gcp_accuracy_m", "gpx", b"gpx", "poses", b"poses"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gcp_accuracy_m", b"_gcp_accuracy_m", "encoder", b"encoder", "gcp", b"gcp", "gcp_accuracy_m", b"gcp_accuracy_m", "gpx", b"gpx", "gpx_offset_s", b"gpx_offset_s", "poses", b"poses", "site", b"site", "sources", b"sources"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gcp_accuracy_m", b"_gcp_accuracy_m", "all_views", b"all_views", "encoder", b"encoder", "gcp", b"gcp", "gcp_accuracy_m", b"gcp_accuracy_m", "gpx", b"gpx", "gpx_offset_s", b"gpx_offset_s", "poses", b"poses", "site", b"site", "sources", b"sources", "update", b"update"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__gcp_accuracy_m: _TypeAlias = _typing.Literal["gcp_accuracy_m"]  # noqa: Y015
     _WhichOneofArgType__gcp_accuracy_m: _TypeAlias = _typing.Literal["_gcp_accuracy_m", b"_gcp_accuracy_m"]  # noqa: Y015

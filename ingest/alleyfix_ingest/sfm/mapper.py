@@ -1,6 +1,7 @@
 """First poses for matched shots, from COLMAP's global mapper on overlapping pieces of each walk."""
 
 import math
+import threading
 from collections.abc import Sequence
 from itertools import chain, pairwise
 from pathlib import Path
@@ -24,6 +25,7 @@ from alleyfix_ingest.sfm.tracks import ADJUSTED_PER_CAMERA, MIN_VIEWS, chained, 
 
 MAPPED_PER_CAMERA = 48
 MAPPED_SHOTS, OVERLAP_SHOTS, LEAST_OVERLAP = 120, 16, 4
+_mapping = threading.Lock()  # Run side by side, the mapper sometimes returns nothing. It has threads of its own.
 
 
 def _sampled(features: Features, shots: Sequence[int], pairs: Sequence[Pair]) -> list[Ints]:
@@ -56,7 +58,7 @@ def _map_globally(features: Features, shots: Sequence[int], pairs: Sequence[Pair
     options = pycolmap.GlobalPipelineOptions(random_seed=0, decompose_relative_pose=False, min_num_matches=5)
     options.mapper.skip_retriangulation, options.mapper.ba_num_iterations = True, 1
     options.mapper.bundle_adjustment.ceres.solver_options.max_num_iterations = 15
-    with TemporaryDirectory() as scratch:
+    with _mapping, TemporaryDirectory() as scratch:
         _write_database(Path(scratch) / "pairs.db", features, shots, pairs)
         found = pycolmap.global_mapping(Path(scratch) / "pairs.db", scratch, scratch, options)
     models = []
@@ -108,7 +110,7 @@ def reconstruct(features: Features, pairs: Sequence[Pair], reporter: Reporter) -
         spans += [shots[max(0, start - OVERLAP_SHOTS) : end] for start, end in pairwise(cuts)]
 
     def mapped(shots: Ints) -> list[Model]:
-        own = [pairs[at] for at in np.flatnonzero(np.isin(ends, shots).all(1))]
+        own = [pairs[at] for at in np.flatnonzero(np.isin(ends, shots).all(1)).tolist()]
         models = _map_globally(features, shots.tolist(), own)
         parts = [part for model in models for part in refine(model, features, own, sigmas=8.0)]
         return sorted(parts, key=lambda part: part.shots[0])

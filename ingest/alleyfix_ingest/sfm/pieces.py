@@ -58,7 +58,7 @@ class Pieces:
         for _ in range(MARGIN_PAIRS):
             reached[self._ends[usable & reached[self._ends].any(1)]] = True
         near = np.flatnonzero(usable & reached[self._ends].all(1))
-        return triangulate(self.model, self.features, [self.pairs[at] for at in near], self.sigmas)
+        return triangulate(self.model, self.features, [self.pairs[at] for at in near.tolist()], self.sigmas)
 
     def __iter__(self) -> Iterator[Piece]:
         count = len(self.model.shots)

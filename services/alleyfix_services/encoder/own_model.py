@@ -43,7 +43,9 @@ def wrap(source: Path, folder: Path) -> None:
             ("Sub", ["alleyfix/mean"], {}),
             ("Div", ["alleyfix/std"], {}),
         ]
-    steps += [("Transpose", [], {"perm": [0, 3, 1, 2]})] * channels_first + [("Cast", [], {"to": kind})]
+    if channels_first:
+        steps.append(("Transpose", [], {"perm": [0, 3, 1, 2]}))
+    steps.append(("Cast", [], {"to": kind}))
     names = [*(f"alleyfix/{step}" for step in range(len(steps))), given.name]
     for step, (operator, constants, attributes) in enumerate(steps):
         node = onnx.NodeProto(op_type=operator, input=[names[step], *constants], output=[names[step + 1]])

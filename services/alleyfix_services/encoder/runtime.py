@@ -12,6 +12,7 @@ from alleyfix.errors import UnavailableError
 from alleyfix.machine import cores
 
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+IDENTITY_GRAPH = '<ir_version: 9, opset_import: ["" : 18]> probe (float[1] x) => (float[1] y) { y = Relu(x) }'
 
 
 class Device(StrEnum):
@@ -26,7 +27,14 @@ def provider_for(device: Device) -> str:
         raise UnavailableError(
             "CUDA was asked for, but this ONNX Runtime has none; install onnxruntime-gpu in its place"
         )
-    return CUDA if installed and device != Device.CPU else CPU
+    if device == Device.CPU or not installed:
+        return CPU
+    import onnx
+
+    Graph(
+        onnx.parser.parse_model(IDENTITY_GRAPH).SerializeToString(), CUDA
+    )  # Listing it does not prove that it starts.
+    return CUDA
 
 
 class Graph:

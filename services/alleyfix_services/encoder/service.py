@@ -12,7 +12,7 @@ from alleyfix_services.encoder.engine import Engine
 from alleyfix_services.encoder.network import Network
 from alleyfix_services.encoder.runtime import Graph
 
-MAX_IMAGES, MAX_OUTPUTS = 128, 8
+MAX_IMAGES, MAX_OUTPUTS = 128, 256
 MAX_SIDE_PX, MAX_PIXELS = 2048, 64_000_000
 
 

@@ -3,8 +3,8 @@
 import logging
 import re
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
 from typing import Protocol, cast
 
 import redis
@@ -13,9 +13,10 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from alleyfix.errors import InputError, UnavailableError
+from alleyfix.metrics import timed
 
 LIFETIME_S = 600
-REDIS_TIMEOUT_S = 0.25
+REDIS_TIMEOUT_S, REST_S = 0.25, 2.0
 log = logging.getLogger(__name__)
 
 
@@ -52,9 +53,10 @@ class MemoryCache:
 
 
 class RedisCache:
-    """Redis must answer at start-up. After that, a failure is only a miss."""
+    """A failure is only a miss, and Redis is then left alone for a while, so that a stalled one delays few frames."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, must_answer: bool = True) -> None:
+        self._resting_until_s = 0.0
         try:
             self._redis = redis.Redis.from_url(
                 url, socket_timeout=REDIS_TIMEOUT_S, socket_connect_timeout=REDIS_TIMEOUT_S, retry=Retry(NoBackoff(), 0)
@@ -63,20 +65,28 @@ class RedisCache:
         except ValueError:  # The URL may hold a password, so it is not repeated.
             raise InputError("the Redis address must be a URL such as redis://127.0.0.1:6379") from None
         except redis.RedisError as error:
-            raise UnavailableError(f"cannot reach Redis: {error}") from None
+            if must_answer or isinstance(error, redis.AuthenticationError):
+                raise UnavailableError(f"cannot reach Redis: {error}") from None
+            log.warning("Redis did not answer: %s", error)
 
-    def get(self, key: str) -> bytes | None:
-        with _forgiven():
-            return cast(bytes | None, self._redis.get(key))
+    def _forgiving(self, command: Callable[[], object]) -> object:
+        if time.monotonic() >= self._resting_until_s:
+            try:
+                with timed("redis"):
+                    return command()
+            except redis.RedisError as error:
+                self._resting_until_s = time.monotonic() + REST_S
+                log.warning("Redis did not answer: %s", error)
         return None
 
+    def get(self, key: str) -> bytes | None:
+        return cast(bytes | None, self._forgiving(lambda: self._redis.get(key)))
+
     def put(self, key: str, value: bytes) -> None:
-        with _forgiven():
-            self._redis.set(key, value, ex=LIFETIME_S)
+        self._forgiving(lambda: self._redis.set(key, value, ex=LIFETIME_S))
 
     def delete(self, key: str) -> None:
-        with _forgiven():
-            self._redis.delete(key)
+        self._forgiving(lambda: self._redis.delete(key))
 
     def values(self, prefix: str) -> list[bytes]:
         """A failure is raised, as an empty list would tell a dispatcher that nobody is out there."""
@@ -85,11 +95,3 @@ class RedisCache:
             return [value for value in cast(list[bytes | None], self._redis.mget(keys)) if value] if keys else []
         except redis.RedisError as error:
             raise UnavailableError(f"cannot reach Redis: {error}") from None
-
-
-@contextmanager
-def _forgiven() -> Iterator[None]:
-    try:
-        yield
-    except redis.RedisError as error:
-        log.warning("Redis did not answer: %s", error)

@@ -52,7 +52,7 @@ def evidence_of(
     site: Site, neighbours: Neighbours, readings: Sequence[Reading], hints: Hints, weight: float, geometric: bool
 ) -> Evidence:
     """Hints count only where geometry has the last word: elsewhere they could tip a fix into the wrong alley."""
-    calibration = site.calibration
+    calibration = site.version.calibration
     spreads = (neighbours.similarities - calibration.wrong_level) / calibration.spread
     view_logs = LOGS_A_SPREAD * (spreads - NEUTRAL_SPREADS)
     if geometric:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Protocol
@@ -91,7 +92,7 @@ class Localiser:
             neighbours = search.supporting_views()
         else:
             with ThreadPoolExecutor(1) as meanwhile:
-                retrieval = meanwhile.submit(self._senses.nearest, frame.pixels, NEIGHBOURS)
+                retrieval = meanwhile.submit(copy_context().run, self._senses.nearest, frame.pixels, NEIGHBOURS)
                 if self._parts.landmarks and len(vectors := query.features.vectors):
                     voted = guesses.by_landmarks(site, query.features, state.focal, *self._senses.landmarks(vectors))
                     search.check(islice(guesses.distinct(voted, search.tried), LANDMARK_GUESSES))

@@ -11,6 +11,7 @@ from alleyfix.arrays import Floats, Pixels, unit
 from alleyfix.features import as_vectors, detect, flatten_light
 from alleyfix.fixes import Advice
 from alleyfix.media.photos import grey
+from alleyfix.metrics import timed
 
 # A phone's picture is then a little finer than the survey's features, and most noise and shake has averaged out.
 DIAGONAL_PX = 512
@@ -47,7 +48,8 @@ class Query:
 
     @cached_property
     def features(self) -> LocalFeatures:
-        found = detect(flatten_light(self._grey), 0 if self.is_blank else FEATURES)
+        with timed("features"):
+            found = detect(flatten_light(self._grey), 0 if self.is_blank else FEATURES)
         pixels = (found.pixels + 0.5) / DIAGONAL_PX - self.half_size
         return LocalFeatures(pixels, np.hypot(1.0, 0.1 * found.sizes_px) / DIAGONAL_PX, as_vectors(found.descriptors))
 

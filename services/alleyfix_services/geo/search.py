@@ -1,5 +1,6 @@
 """The geometric checks made on one frame, and what they do to a walk's tracks and focal length."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 
 import numpy as np
@@ -52,10 +53,13 @@ class Search:
         """The nearest views that face the best sighting's way, with the share of its points that each frame sees."""
         version, best = self._site.version, self._best
         places, walks_m = self._site.around(best.place)
-        views, shares = [], []
-        for place in places[walks_m.argsort()[:REPORTED_MATCHES]].tolist():
-            first, end = np.searchsorted(version.views["frame"], np.array([place, place + 1], np.uint32))
-            views.append(first + abs(turn_deg(best.heading_deg, version.view_headings_deg[first:end])).argmin())
-            shares.append(np.isin(best.points, version.sightings(place)["point"]).mean())
+        views, shares, frames = list[int](), [], version.views["frame"]
+        for place in places[walks_m.argsort()].tolist():
+            first, end = bisect_left(frames, place), bisect_right(frames, place)
+            if first < end and len(views) < REPORTED_MATCHES:
+                views.append(
+                    first + int(abs(turn_deg(best.heading_deg, version.view_headings_deg[first:end])).argmin())
+                )
+                shares.append(np.isin(best.points, version.sightings(place)["point"]).mean())
         order = np.argsort(shares)[::-1]
-        return Neighbours(np.array(views)[order], np.array(shares)[order])
+        return Neighbours(np.array(views, int)[order], np.array(shares)[order])

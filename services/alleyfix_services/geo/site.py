@@ -10,14 +10,12 @@ from scipy.spatial import KDTree
 
 from alleyfix.arrays import Floats, Ints, Records
 from alleyfix.geodesy import usual_gap_m
-from alleyfix.maps.manifest import PLAIN, Calibration
 from alleyfix.maps.version import MapVersion
 from alleyfix.signs import SIGNS, Sign, plain_text
 
 WALKING_STEP_M = 0.6
 REACH_STEPS = 7
 UNSTATED_RADIUS_M = 0.1  # For poses that were given with no accuracy, and were exact enough to triangulate.
-NO_PLACE_TO_COMPARE = Calibration(wrong_level=0.6, spread=0.05)  # Then only a near copy of a view is believed.
 
 
 class Site:
@@ -32,7 +30,6 @@ class Site:
         self.graph.add_weighted_edges_from(zip(*edges.T.tolist(), lengths_m.tolist(), strict=True))
         self.around = lru_cache(50_000)(self._around)
 
-        self.calibration = version.manifest.descriptor_sets[PLAIN].calibration or NO_PLACE_TO_COMPARE
         self.signs = SIGNS.validate_json(version.path("signs.json").read_bytes())
         self._signs_by_pair: dict[tuple[str, str], set[tuple[str, Sign]]] = defaultdict(set)
         for sign in self.signs:

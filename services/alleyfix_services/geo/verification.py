@@ -7,18 +7,15 @@ import numpy as np
 
 from alleyfix.arrays import Bools, Floats, Ints
 from alleyfix.cameras import angles_of
-from alleyfix.features import as_vectors, match
+from alleyfix.features import as_vectors, match, proof_of, tell_apart
 from alleyfix.geodesy import turn_deg
+from alleyfix.metrics import timed
 from alleyfix_services.geo.pose import Focal, Matches, Solution, solve
 from alleyfix_services.geo.query import Query
 from alleyfix_services.geo.site import Site
 
 FRAMES_A_GUESS = 4
 RATIO = 0.9
-# A twin wall gives some inliers that seem distinctive: a few by chance, and more where the survey missed their twins.
-CHANCE_PROOF, TWIN_LEAK = 5.0, 0.2
-# Unrelated SIFT descriptors come this near by chance. A point with none nearer has no twin, however poor the match.
-CHANCE_LIKENESS = 0.95
 AMPLE_INLIERS, LEAST_DISTINCTIVE = 40, (3, 8)  # The latter for a blurred frame, and for a sharp one.
 CELLS_A_DIAGONAL, WALL_DEPTH_M = 12, 0.4
 # From proving nothing to counting in full: the share of the picture that fits, or the inliers off the main wall.
@@ -49,8 +46,7 @@ class Sighting:
 
     @property
     def proof(self) -> float:
-        expected_of_a_twin = CHANCE_PROOF + TWIN_LEAK * float((~self.distinctive).sum())
-        return max(0.0, self.trust * float(self.distinctive.sum()) - expected_of_a_twin)
+        return proof_of(self.distinctive, self.trust)
 
     @property
     def position_m(self) -> Floats:
@@ -73,14 +69,16 @@ def _in_view(site: Site, guess: Guess) -> tuple[Ints, Floats]:
 
 def verify(site: Site, query: Query, guess: Guess, focal: Focal, twins: bool = True) -> Sighting | None:
     features, (in_view, vectors) = query.features, _in_view(site, guess)
-    pairs, similarities = match(features.vectors, vectors, RATIO, in_view)
+    with timed("matching"):
+        pairs, similarities = match(features.vectors, vectors, RATIO, in_view)
     own, points = pairs[:, 0], in_view[pairs[:, 1]]
     # SIFT describes some spots twice, at two orientations. They are one piece of evidence.
     once = np.unique(features.pixels[own] @ np.array([1, 1j]), return_index=True)[1]
     own, points, similarities = own[once], points[once], similarities[once]
-    pose = solve(
-        Matches(features.pixels[own], features.sigmas[own], site.version.points_m[points].astype(np.float64)), focal
-    )
+    with timed("pose"):
+        pose = solve(
+            Matches(features.pixels[own], features.sigmas[own], site.version.points_m[points].astype(np.float64)), focal
+        )
     if pose is None:
         return None
     place, sideways_m = site.nearest(pose.centre_m)
@@ -91,7 +89,7 @@ def verify(site: Site, query: Query, guess: Guess, focal: Focal, twins: bool = T
     own, points, similarities = own[pose.inliers], points[pose.inliers], similarities[pose.inliers]
     if not twins:
         return Sighting(pose, place, float(heading_deg), own, points, np.ones(len(own), bool), 1.0)
-    distinctive = np.maximum(similarities, CHANCE_LIKENESS) > site.twins[points]
+    distinctive = tell_apart(similarities, site.twins[points])
     # Tiles and shutters fit almost anywhere. Taken as a sighting, such a fit would keep a wrong track alive.
     if len(own) < AMPLE_INLIERS and distinctive.sum() < np.interp(query.sharpness, (0.4, 1), LEAST_DISTINCTIVE):
         return None

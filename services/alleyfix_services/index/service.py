@@ -1,39 +1,46 @@
-"""The index's gRPC adapter."""
+"""The index's gRPC adapter. A replica loads a site only when it is asked about it."""
 
 import threading
-from functools import lru_cache
 
 import grpc
 
-from alleyfix.errors import NotFoundError
+from alleyfix.calls import Priority, current_call
+from alleyfix.errors import NotFoundError, OverloadedError
 from alleyfix.fixes import MapRef
-from alleyfix.maps.catalog import OPEN_VERSIONS, Catalog
+from alleyfix.maps.catalog import ByVersion, Catalog
 from alleyfix.maps.manifest import PLAIN
+from alleyfix.maps.search import Index, open_index
+from alleyfix.metrics import timed
 from alleyfix.rpc import wire
 from alleyfix.v1 import index_pb2, index_pb2_grpc
-from alleyfix_services.index.search import CellIndex, ViewIndex
+
+MOST_AT_ONCE = 64
 
 
 class IndexService(index_pb2_grpc.IndexServiceServicer):
     def __init__(self, catalog: Catalog, allow_gpu: bool) -> None:
-        self._catalog, self._allow_gpu = catalog, allow_gpu
-        self._index, self._loading = lru_cache(OPEN_VERSIONS)(self._load), threading.Lock()
+        def load(ref: MapRef) -> dict[str, Index]:
+            version = catalog.resolve(ref)[1]
+            return {name: open_index(version, name, allow_gpu) for name in version.manifest.descriptor_sets}
 
-    def _load(self, ref: MapRef, descriptor_set: str) -> ViewIndex | CellIndex:
-        _, version = self._catalog.resolve(ref)
-        if descriptor_set not in version.manifest.descriptor_sets:
-            raise NotFoundError(f"{ref.site} has no descriptor set {descriptor_set[:80]!r}")
-        if cells := version.manifest.descriptor_sets[descriptor_set].cells:
-            return CellIndex(version.descriptors(descriptor_set), version.array(cells))
-        return ViewIndex(version.descriptors(descriptor_set), self._allow_gpu)
+        self._catalog, self._indexes = catalog, ByVersion(catalog, load)
+        self._places = {priority: threading.Semaphore(MOST_AT_ONCE) for priority in Priority}
 
     def Search(self, request: index_pb2.SearchRequest, context: grpc.ServicerContext) -> index_pb2.SearchResponse:
-        ref, _ = self._catalog.resolve(wire.map_from(request.map))
-        with self._loading:
-            index = self._index(ref, request.descriptor_set or PLAIN)
-        rows, similarities = index.search(wire.tensor_from(request.queries), request.count)
+        call, (ref, _) = current_call(), self._catalog.resolve(wire.map_from(request.map))
+        if not self._places[call.priority].acquire(blocking=False):
+            raise OverloadedError(f"the index is already making {MOST_AT_ONCE} searches")
+        try:
+            if (index := self._indexes(ref).get(name := request.descriptor_set or PLAIN)) is None:
+                raise NotFoundError(f"{ref.site} has no descriptor set {name[:80]!r}")
+            call.left_s()
+            with timed(f"search_{name}"):
+                rows, similarities = index.search(wire.tensor_from(request.queries), request.count)
+        finally:
+            self._places[call.priority].release()
+        counts = (rows >= 0).sum(1).tolist()  # Missing neighbours come last.
         neighbours = [
-            index_pb2.Neighbours(rows=found[found >= 0].tolist(), similarities=scores[found >= 0].tolist())
-            for found, scores in zip(rows, similarities, strict=True)
+            index_pb2.Neighbours(rows=found[:count], similarities=scores[:count])
+            for found, scores, count in zip(rows.tolist(), similarities.tolist(), counts, strict=True)
         ]
         return index_pb2.SearchResponse(map=wire.map_message(ref), neighbours=neighbours)

@@ -1,7 +1,7 @@
 """Loading checkpoints strictly, and without running code from them."""
 
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -13,15 +13,12 @@ from alleyfix.errors import InputError
 Weights = dict[str, Tensor]
 UNUSED = ("mask_token", "num_batches_tracked")
 # Training scripts save their recalls beside the weights. These rebuild arrays of numbers, under either NumPy's names.
+MAKERS: list[Any] = [np.empty(0).__reduce__()[0], np.float64().__reduce__()[0]]
 NUMPY_DATA: list[Any] = [
     np.ndarray,
     np.dtype,
     *(type(np.dtype(kind)) for kind in ("f4", "f8", "i4", "i8")),
-    *(
-        (maker, f"numpy.{core}.multiarray.{maker.__name__}")
-        for maker in cast(list[Any], [np.empty(0).__reduce__()[0], np.float64().__reduce__()[0]])
-        for core in ("core", "_core")
-    ),
+    *((maker, f"numpy.{core}.multiarray.{maker.__name__}") for maker in MAKERS for core in ("core", "_core")),
 ]
 
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from alleyfix_services.encoder.networks.checkpoints import Weights, load_strictly
-from alleyfix_services.encoder.networks.layers import Backbone, FusedAttention, Parts, Size, named, normalised
+from alleyfix_services.encoder.networks.layers import Backbone, Parts, Size, attend, named, normalised
 
 SMALL_WIDTH, BASE_WIDTH = 384, 768
 PATCH_PX, TRAINED_GRID, HEAD_WIDTH, DEPTH, NORM_EPS = 14, 37, 64, 12, 1e-6
@@ -50,9 +50,9 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         normed = self.norm1(x).to(self.attn.proj.weight.dtype)
-        parts = [layer(normed) for layer in self.inputs]
-        x = x + self.attn.proj(FusedAttention.apply(*parts, self.width // HEAD_WIDTH)).float()
-        return x + self.fed_forward(self.norm2(x))
+        query, key, value = (layer(normed) for layer in self.inputs)
+        x = x + self.attn.proj(attend(query, key, value, self.width // HEAD_WIDTH)).float()
+        return torch.add(x, self.fed_forward(self.norm2(x)))
 
 
 class DinoV2(Backbone):

@@ -1,6 +1,6 @@
 """Parts that several networks share."""
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -48,6 +48,10 @@ class FusedAttention(torch.autograd.Function):
         return graph.op("com.microsoft::MultiHeadAttention", query, key, value, num_heads_i=heads).setType(query.type())
 
 
+def attend(query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
+    return cast(Tensor, cast(Any, FusedAttention).apply(query, key, value, heads))
+
+
 class Attention(nn.Module):
     """With the names of PyTorch's MultiheadAttention."""
 
@@ -63,7 +67,7 @@ class Attention(nn.Module):
 
     def forward(self, queries: Tensor, x: Tensor) -> Tensor:
         parts = self.projected(queries, 0), self.projected(x, 1), self.projected(x, 2)
-        mixed: Tensor = self.out_proj(FusedAttention.apply(*parts, self.heads))
+        mixed: Tensor = self.out_proj(attend(*parts, self.heads))
         return mixed
 
 

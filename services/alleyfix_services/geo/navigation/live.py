@@ -5,6 +5,7 @@ import time
 
 from pydantic import BaseModel
 
+from alleyfix.access.tokens import Token
 from alleyfix.errors import NotFoundError
 from alleyfix.fixes import Fix, State
 from alleyfix.geodesy import LatLon
@@ -31,9 +32,9 @@ class Order(BaseModel):
     place: LatLon
 
 
-def handset_id(walk_id: str) -> str:
-    """A dispatcher never learns the walk's own id, which is all that it takes to resume the walk."""
-    return hashlib.sha256(walk_id.encode()).hexdigest()[:16]
+def handset_id(walk_id: str, token: Token | None) -> str:
+    """Resuming a walk takes both its id and its token. A dispatcher learns neither."""
+    return hashlib.sha256(f"{token and token.sha256}/{walk_id}".encode()).hexdigest()[:24]
 
 
 class Live:

@@ -19,7 +19,7 @@ from alleyfix_services.geo.site import Site
 MAX_SNAP_M = 30.0
 LINE_TOLERANCE_M, TURN_TOLERANCE_M, MIN_TURN_DEG, SAME_TURN_M = 0.2, 1.0, 35.0, 3.0
 LANDMARK_REACH_M = 6.0
-CLOSED_REACH_M = 0.5  # A later survey of a closed alley runs a little beside the one that was closed.
+CLOSED_REACH_M, RESURVEY_M = 0.5, 1.6  # A later survey of a closed alley runs beside the one that was closed.
 LEAST_CLOSED_M = 1.0  # To either side, so that no edge of the graph can step over a closure.
 WAY_DEG, STRAIGHT_DEG = 40.0, 130.0
 
@@ -66,11 +66,10 @@ class Router:
         return row
 
     def _closed_rows(self, closure: Closure) -> set[int]:
-        return {
-            row
-            for rows in self.site.tree.query_ball_point(self._local_m(closure.points), CLOSED_REACH_M)
-            for row in rows
-        }
+        points_m = self._local_m(closure.points)
+        gaps_m, _ = self.site.tree.query(points_m)
+        reaches_m = CLOSED_REACH_M + np.where(gaps_m <= RESURVEY_M, gaps_m, 0)
+        return {row for rows in self.site.tree.query_ball_point(points_m, reaches_m) for row in rows}
 
     def route(self, start: LatLon, end: LatLon) -> Route:
         """A closed alley is used only to leave it or to reach a door in it, and then for as short a way as can be."""

@@ -14,7 +14,7 @@ from alleyfix.pages import render
 from alleyfix_services.geo.hub import Hub, frame_pixels
 from alleyfix_services.geo.navigation.live import Order
 from alleyfix_services.geo.navigation.operations import MAX_NAME_CHARS
-from alleyfix_services.geo.walk_state import WalkState
+from alleyfix_services.geo.walk import Walk
 
 Json = dict[str, object]
 
@@ -100,8 +100,8 @@ def dispatcher_page(hub: Hub) -> Blueprint:
     @page.put("/api/photo")
     def photo() -> Json:
         ref = current()
-        with hub.admitted():
-            fix, _ = hub.answer(ref, WalkState(), WalkFrame(frame_pixels(request.get_data())))
+        image = request.get_data()
+        fix = hub.in_turn(lambda: Walk(hub, ref).step(WalkFrame(frame_pixels(image))))
         # A lost frame's guesses are mostly wrong, and on a plan they would look like answers.
         shown = fix.candidates[:1] if fix.position else fix.candidates if fix.state == "ambiguous" else ()
         return {

@@ -18,7 +18,7 @@ from alleyfix.media.photos import shrink
 from alleyfix.media.sources import WalkFrame
 from alleyfix_services.geo.hub import WORKING_SIDE_PX, Hub, frame_pixels
 from alleyfix_services.geo.verdicts import RADIUS_SIGMAS
-from alleyfix_services.geo.walk_state import WalkState
+from alleyfix_services.geo.walk import Walk
 
 RAW_CHANNELS = {"RGBA32": 4, "GRAY8": 1}
 CAM_FROM_BODY = np.array([[0, -1, 0], [0, 0, -1], [1, 0, 0]])  # A GeoPose's axes are forward, left and up.
@@ -95,10 +95,9 @@ def geopose_endpoint(hub: Hub) -> Blueprint:
             if camera.params and camera.params.modelParams
             else None
         )
-        ref, _ = hub.catalog.resolve(MapRef(request.args.get("site", "")))
-        with hub.admitted():
-            hints = Hints(LatLon(gps[0].latitude, gps[0].longitude) if gps else None)
-            fix, _ = hub.answer(ref, WalkState(), WalkFrame(_upright(camera), focal_diagonals=focal, hints=hints))
+        walk = Walk(hub, MapRef(request.args.get("site", "")))
+        hints = Hints(LatLon(gps[0].latitude, gps[0].longitude) if gps else None)
+        fix = hub.in_turn(lambda: walk.step(WalkFrame(_upright(camera), focal_diagonals=focal, hints=hints)))
         if fix.position is None:
             raise NotFoundError(f"no position: {fix.state}; {fix.advice}")
         if fix.attitude is None or fix.heading_deg is None:
@@ -106,7 +105,7 @@ def geopose_endpoint(hub: Hub) -> Blueprint:
         world_from_body = (
             rotation_from([fix.heading_deg, fix.attitude.pitch_deg, fix.attitude.roll_deg]) @ CAM_FROM_BODY
         )
-        north_deg = hub.site(ref).version.manifest.heading_sigma_deg
+        north_deg = hub.site(fix.map).version.manifest.heading_sigma_deg
         return {
             "type": "geopose",
             "id": asked.id,

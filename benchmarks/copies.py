@@ -1,0 +1,115 @@
+"""A paper-sized map, made by repeating a real one at other places.
+
+Each copy's view descriptors are turned, so that they keep their likeness to each other and lose it to other copies':
+signs are flipped along the map's main axes, which keeps the encoder's spectrum, and what those axes leave is shuffled.
+Each copy's SIFT descriptors have their bins shuffled. The first copy is the map itself, so real walks can be tracked.
+"""
+
+import json
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from alleyfix.arrays import unit
+from alleyfix.maps.manifest import PLAIN
+from alleyfix.maps.store import MapFolder
+from alleyfix.maps.version import MapVersion
+from alleyfix.signs import SIGNS
+from alleyfix_ingest import compression
+from alleyfix_ingest.descriptor_sets import landmark_set, view_set
+from alleyfix_ingest.stages import Stages, mapped_array
+
+VIEWS, MAIN_AXES, GAP_M = 228_304, 1024, 20.0
+
+
+class Turner:
+    def __init__(self, descriptors) -> None:
+        values, vectors = np.linalg.eigh(descriptors @ descriptors.T)
+        self.axes = (vectors[:, -MAIN_AXES:] / np.sqrt(values[-MAIN_AXES:])).T @ descriptors
+
+    def parts(self, descriptors):
+        along = descriptors @ self.axes.T
+        return along, descriptors - along @ self.axes
+
+    def turned(self, parts, copy: int):
+        (along, rest), rng = parts, np.random.default_rng(copy)
+        if copy:
+            along = along * rng.choice(np.float32([-1, 1]), along.shape[1])
+            rest = rest.take(rng.permutation(rest.shape[1]), axis=1) * rng.choice(np.float32([-1, 1]), rest.shape[1])
+        return unit(along @ self.axes + rest)
+
+    def write(self, descriptors, path: Path):
+        parts, count = self.parts(descriptors), len(descriptors)
+        stored = mapped_array(path, np.float16, (VIEWS, descriptors.shape[1]))
+        for copy, start in enumerate(range(0, VIEWS, count)):
+            stored[start : start + count] = self.turned(parts, copy)[: VIEWS - start]
+        stored.flush()
+        return stored
+
+
+def _write_geometry(source: MapVersion, folder: Path) -> None:
+    copies, frames, points = math.ceil(VIEWS / len(source.views)), len(source.frames), len(source.points_m)
+    pitch_m, side = np.ptp(source.frames["position_m"], axis=0) + GAP_M, math.ceil(copies**0.5)
+    shifts_m = [pitch_m * [*divmod(copy, side), 0] for copy in range(copies)]
+    orders = [np.arange(128), *(np.random.default_rng(copy).permutation(128) for copy in range(1, copies))]
+
+    def repeat(name, change=lambda part, copy: None):
+        one = source.array(name)
+        stored = mapped_array(folder / name, one.dtype, (copies * len(one), *one.shape[1:]))
+        for copy in range(copies):
+            change(part := one.copy(), copy)
+            stored[copy * len(one) : (copy + 1) * len(one)] = part
+        stored.flush()
+        return stored
+
+    def add(part, amount):
+        part += np.asarray(amount, part.dtype)
+
+    def shuffle(part, copy):
+        part[:] = part.take(orders[copy], axis=1)
+
+    repeat("frames.npy", lambda part, copy: (add(part["position_m"], shifts_m[copy]), add(part["id"], copy)))
+    repeat("points.npy", lambda part, copy: add(part, shifts_m[copy]))
+    repeat("edges.npy", lambda part, copy: add(part, copy * frames))
+    repeat("twins.npy")
+    repeat("landmarks.npy", lambda part, copy: (add(part["point"], copy * points), add(part["frames"], copy * frames)))
+    repeat("sightings.npy", lambda part, copy: (add(part["point"], copy * points), shuffle(part["descriptor"], copy)))
+    np.save(
+        folder / "views.npy",
+        np.array(repeat("views.npy", lambda part, copy: add(part["frame"], copy * frames))[:VIEWS]),
+    )
+    counts = np.tile(np.diff(source.array("sighting_starts.npy")), copies)
+    np.save(folder / "sighting_starts.npy", np.append(0, counts.cumsum()).astype(np.uint64))
+    (folder / "names.json").write_text(json.dumps(source.frame_names * copies))
+    signs = [
+        replace(sign, frame=sign.frame + copy * frames, position_m=tuple(shifts_m[copy] + sign.position_m))
+        for copy in range(copies)
+        for sign in SIGNS.validate_json(source.path("signs.json").read_bytes())
+    ]
+    (folder / "signs.json").write_bytes(SIGNS.dump_json(signs))
+    landmarks = repeat("landmark_descriptors.npy", shuffle)
+    compression.write_index(compression.trained_for_landmarks(landmarks), landmarks, folder / "landmarks.faiss")
+
+
+def make_map(source: MapVersion, target: MapFolder) -> MapVersion:
+    if target.is_published:
+        return target.open()
+    with target.building():
+        stages, descriptors = Stages(target.work), source.descriptors(PLAIN).astype(np.float32)
+        geometry = stages.run("geometry", source.version, lambda folder: _write_geometry(source, folder))
+        described = stages.run(
+            "views", source.version, lambda folder: Turner(descriptors).write(descriptors, folder / "all.npy")
+        )
+        files = {name: source.path(name) for name in source.manifest.files} | {
+            path.name: path for path in geometry.iterdir()
+        }
+        places_m = np.load(files["frames.npy"])["position_m"][np.load(files["views.npy"])["frame"], :2]
+        head = source.manifest.descriptor_sets[PLAIN].head
+        views, sets = view_set(
+            source.manifest.encoder.name, described / "all.npy", head and files[head], places_m, stages
+        )
+        return target.publish(
+            source.manifest.model_copy(update={"descriptor_sets": sets | landmark_set(files)}), files | views
+        )

@@ -1,0 +1,1 @@
+"""The load test: pacing, running and reporting."""

@@ -1,0 +1,1 @@
+"""Who may call what: the certificate, tokens and join links."""

@@ -1,0 +1,1 @@
+"""Adding a new walk to a published map."""

@@ -1,0 +1,59 @@
+"""Where a new walk meets a map's frames, and which of them it replaces."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from alleyfix.arrays import Bools, Floats, Ints, Records, unit
+from alleyfix.features import as_vectors, match
+from alleyfix.geodesy import turn_deg, usual_gap_m
+from alleyfix.maps.version import Geometry
+from alleyfix_ingest.alleys import IN_SIGHT_M, TOUCHING_M
+from alleyfix_ingest.sfm.tracks import MIN_SHARED_POINTS
+
+SAME_POINT_M, PARALLEL_COSINE, SAME_FACING_DEG = 0.2, 0.7, 30.0
+
+
+@dataclass(frozen=True)
+class Overlap:
+    nearest: Ints  # For each old frame, the nearest new one.
+    met: Bools  # Whether nothing stands between the two.
+    replaced: Bools
+
+
+def _ways(frames: Records) -> Floats:
+    """(n, 2) unit directions of the walk, by the nearer of each frame's two neighbours."""
+    steps = np.diff(frames["position_m"][:, :2], axis=0, prepend=np.inf, append=np.inf)
+    lengths = np.linalg.norm(steps, axis=1)
+    return unit(
+        np.nan_to_num(np.where((lengths[:-1] < lengths[1:])[:, None], steps[:-1], steps[1:]), posinf=0, neginf=0)
+    )
+
+
+def _in_sight(old: Geometry, old_row: int, new: Geometry, new_row: int) -> bool:
+    if not (old.has_points and new.has_points):
+        return False
+    before, after = old.sightings(old_row), new.sightings(new_row)
+    pairs, _ = match(as_vectors(before["descriptor"]), as_vectors(after["descriptor"]))
+    gaps_m = old.points_m[before["point"][pairs[:, 0]]] - new.points_m[after["point"][pairs[:, 1]]]
+    return bool((np.linalg.norm(gaps_m, axis=1) < SAME_POINT_M).sum() >= MIN_SHARED_POINTS)
+
+
+def overlap_of(old: Geometry, new: Geometry) -> Overlap:
+    """A frame is replaced by one beside it on a walk along the same alley, and never by a walk that only crosses."""
+    axes = np.array([1, 1, old.has_points and new.has_points])  # GPS heights are noise.
+    before, after = old.frames, new.frames
+    gaps_m, nearest = KDTree(after["position_m"] * axes).query(before["position_m"] * axes)
+    beside = after[nearest]
+    met = (gaps_m <= TOUCHING_M) & ~(np.fmax(before["radius_m"], beside["radius_m"]) > IN_SIGHT_M)
+    for row in np.flatnonzero(~met & (gaps_m <= IN_SIGHT_M)).tolist():
+        met[row] = _in_sight(old, row, new, nearest[row])
+    ways = _ways(after)[nearest]
+    ahead_m = abs(((before["position_m"] - beside["position_m"])[:, :2] * ways).sum(1))
+    along = (abs((_ways(before) * ways).sum(1)) > PARALLEL_COSINE) & (
+        ahead_m <= 0.75 * usual_gap_m(after["position_m"])
+    )
+    facing = abs(turn_deg(before["angles_deg"][:, 0], beside["angles_deg"][:, 0])) < SAME_FACING_DEG
+    shows_as_much = (beside["panoramic"] | (facing & ~before["panoramic"])) & (new.has_points or not old.has_points)
+    return Overlap(nearest, met, (met & along & shows_as_much) | np.isin(before["id"], after["id"]))
