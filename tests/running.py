@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from alleyfix.maps.store import MapFolder
+
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "alleyfix_cli"]
 
@@ -49,6 +51,14 @@ def serving(*arguments, command="serve"):
         finally:
             process.terminate()
             process.wait(30)
+
+
+def copy_map(source, target, **changes):
+    """Returns the copy's version. `changes` are to its manifest."""
+    version = MapFolder(source).open()
+    with (folder := MapFolder(target)).building():
+        files = {name: version.path(name) for name in version.manifest.files}
+        return folder.publish(version.manifest.model_copy(update=changes), files)
 
 
 def free_address():

@@ -1,4 +1,8 @@
 import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -77,3 +81,23 @@ def test_a_request_cannot_name_a_path_or_leave_the_site_to_chance(tmp_path):
             catalog.resolve(wanted)
     with pytest.raises(InputError, match="cannot name a site"):
         catalog.folder("../outside")
+
+
+@pytest.mark.parametrize("mode", ["kill", "fill"])
+def test_kill_9_or_a_full_disk_leaves_the_whole_old_map_or_the_whole_new_one(mode, tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    command = [sys.executable, Path(__file__).with_name("crash_publishing.py"), mode, disk, tmp_path / "sources"]
+    if mode == "fill":
+        small_disk = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=1m none "$0" && exec "$@"', disk]
+        if not shutil.which("unshare") or subprocess.run([*small_disk, "true"], capture_output=True).returncode:
+            pytest.skip("needs a mount namespace, for a disk of its own")
+        command = small_disk + command
+    left = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.split()
+    assert len(left) == 50 and set(left) == {"old", "new"}
+
+
+def test_a_server_that_starts_on_a_corrupt_version_serves_the_one_before(tmp_path):
+    folder = MapFolder(tmp_path)
+    old, new = publish(folder, a="good"), publish(folder, a="fine")
+    (new.folder / "a").write_text("evil")
+    assert Catalog([tmp_path], lasting=True).resolve(MapRef())[0].version == old.version

@@ -1,7 +1,7 @@
-from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 from alleyfix.maps.manifest import FRAME
 from alleyfix.progress import Reporter
@@ -12,17 +12,24 @@ def test_encoding_resumes_from_its_last_save_with_the_same_descriptors(tmp_path)
     frames, encoded = np.zeros(700, FRAME), []
 
     def encode(model, pictures, outputs):
-        if len(encoded) == 600:
-            encoded.append(None)
+        if pictures[0][0] >= 600 and None not in encoded:
             raise KeyboardInterrupt
         encoded.extend(pictures)
         return [np.array(pictures, np.float32)]
 
-    work = SimpleNamespace(reporter=Reporter(), survey=SimpleNamespace(pixels=lambda shot: [shot, -shot]))
-    placement = SimpleNamespace(frames=frames, shots=np.arange(700))
-    describer = Describer(work, placement, plan_views(frames), SimpleNamespace(encode=encode), None)
-    for _ in range(2):
-        with suppress(KeyboardInterrupt):
-            describer.write_descriptors({"plain": None}, tmp_path)
-    assert encoded[601][0] == 2 * SAVE_EVERY
-    assert np.array_equal(np.load(tmp_path / "plain.npy"), np.arange(700)[:, None] * [1, -1])
+    describer = Describer(
+        frames, lambda row: [row, -row], plan_views(frames), SimpleNamespace(encode=encode), None, Reporter()
+    )
+    with pytest.raises(KeyboardInterrupt):
+        describer.write_descriptors(None, tmp_path)
+    encoded[:] = [None]
+    describer.write_descriptors(None, tmp_path)
+    assert min(encoded[1:])[0] == 2 * SAVE_EVERY
+    assert np.array_equal(np.load(tmp_path / "descriptors.npy"), np.arange(700)[:, None] * [1, -1])
+
+
+def test_a_spacing_skips_panoramas_but_leaves_none_far_from_a_view():
+    frames = np.zeros(60, FRAME)
+    frames["position_m"][:, 0], frames["panoramic"][:-2] = 0.6 * (np.arange(60) % 30), True
+    views = plan_views(frames, 1.5)
+    assert np.unique(views["frame"]).tolist() == [*range(0, 30, 3), 58, 59] and len(views) == 82

@@ -10,7 +10,6 @@ from alleyfix.client import Client
 from alleyfix.errors import InputError, NotFoundError
 from alleyfix.fixes import MapRef, Method, State
 from alleyfix.maps.manifest import EncoderId
-from alleyfix.maps.search import ViewIndex
 from alleyfix.media.photos import to_jpeg
 from alleyfix.rpc.channels import connect
 from alleyfix.rpc.encoding import Builtin, EncoderClient
@@ -65,12 +64,3 @@ def test_the_index_gives_the_neighbours_that_exist(server):
     assert sorted(found.rows) == list(range(72))
     with pytest.raises(InputError, match="12288 dimensions"):
         IndexClient(server).search(MapRef(), "plain", unit(np.ones((1, 7))), 1)
-
-
-def test_search_is_exact():
-    descriptors = unit(np.random.default_rng(0).standard_normal((5000, 64))).astype(np.float16)
-    queries = descriptors[:7].astype(np.float32)
-    rows, _ = ViewIndex(descriptors).search(queries, 4)
-    assert np.array_equal(rows, np.argsort(-queries @ descriptors.T.astype(np.float32))[:, :4])
-    with pytest.raises(InputError, match="unit length"):
-        ViewIndex(descriptors).search(queries * np.nan, 4)

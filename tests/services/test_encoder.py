@@ -1,6 +1,5 @@
 import os
 import threading
-from dataclasses import replace
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
@@ -9,9 +8,11 @@ import onnxruntime
 import pytest
 import torch
 
+from alleyfix.arrays import unit
 from alleyfix.errors import InputError, UnavailableError
 from alleyfix.files import sha256_of
 from alleyfix.maps.manifest import EncoderId
+from alleyfix.media.photos import squash
 from alleyfix.progress import Reporter
 from alleyfix_ingest.vlad import fit_vlad
 from alleyfix_services.encoder import models, runtime, weights
@@ -19,7 +20,7 @@ from alleyfix_services.encoder.engine import EncoderOptions, Engine
 from alleyfix_services.encoder.networks import dinov2
 from alleyfix_services.encoder.networks.checkpoints import read_checkpoint
 from running import closed_port
-from stand_ins import salad_checkpoint
+from stand_ins import write_checkpoint
 
 
 @pytest.fixture
@@ -34,20 +35,33 @@ def mirror(tmp_path, monkeypatch):
         host.shutdown()
 
 
-def test_salad_downloads_exports_once_and_matches_its_fixture(mirror, monkeypatch):
-    file = mirror / "dino_salad.ckpt"
-    fixtures = salad_checkpoint(file)
-    stand_in = replace(models.MODELS["salad"], sha256=sha256_of(file), size_bytes=file.stat().st_size)
-    monkeypatch.setitem(models.MODELS, "salad", stand_in)
-
+def test_a_model_with_no_published_checksum_downloads_and_exports_once(mirror):
+    file, spec = mirror.with_name("mixvpr") / "mixvpr.pth", models.MODELS["mixvpr"]
+    file.parent.mkdir()
+    file.write_bytes(b"Quota exceeded")
     engine = Engine(EncoderOptions(device=runtime.Device.CPU), Reporter())
-    network = engine.network(EncoderId(name="salad"))
-    descriptors = network.head(network.backbone(fixtures.images("salad")))
-    assert np.linalg.norm(descriptors - fixtures.expected("salad"), axis=1).max() < 2e-5
+    with pytest.raises(InputError, match="corrupt"):
+        engine.network(EncoderId(name="mixvpr"))
+
+    fixtures = write_checkpoint(file, "mixvpr")
+    network = engine.network(EncoderId(name="mixvpr"))
+    (descriptors,) = engine.encode(network, fixtures.images("mixvpr"), [network.head])
+    assert np.linalg.norm(descriptors - fixtures.expected("mixvpr"), axis=1).max() < 2e-5
+    assert network.model.id.weights_sha256 == sha256_of(file)
 
     file.unlink()
-    weights.official_file(stand_in).unlink()
-    assert weights.graphs_for(stand_in, stand_in.sha256, None, "fp32", Reporter()).head.exists()
+    weights.official_file(spec).unlink()
+    assert weights.graphs_for(spec, network.model.id.weights_sha256, None, "fp32", Reporter()).head.exists()
+
+
+def test_in_8_bits_batch_mates_change_nothing_and_the_tokens_stay_near_fp32(site):
+    images, found = [squash(frame, 322) for frame in site.frames[:3]], {}
+    for exact in (True, False):
+        engine = Engine(EncoderOptions(device=runtime.Device.CPU, exact=exact), Reporter())
+        network = engine.network(EncoderId())
+        (found[network.model.precision],) = engine.encode(network, images, [None])
+    assert np.array_equal(engine.encode(network, images[2:], [None])[0][0], found["int8"][2])
+    assert (unit(found["int8"]) * unit(found["fp32"])).sum(-1).mean() > 0.98
 
 
 def test_a_failed_download_says_where_to_get_the_file_and_keeps_nothing(mirror, monkeypatch):
@@ -75,14 +89,14 @@ def test_a_checkpoint_cannot_run_code(tmp_path):
 
 
 def test_a_checkpoint_must_fit_exactly():
-    whole = dinov2.DinoV2(384, 322).state_dict()
+    whole = dinov2.DinoV2(384, (322, 322)).state_dict()
     for faulty, cause in (
         (whole | {"extra": torch.zeros(1)}, "unknown tensor extra"),
         ({key: value for key, value in whole.items() if key != "norm.bias"}, r"lacks tensor norm\.bias"),
         (whole | {"norm.bias": torch.zeros(7)}, "has shape"),
     ):
         with pytest.raises(InputError, match=cause):
-            dinov2.build_small(faulty, 322)
+            dinov2.build(384, faulty, (322, 322))
 
 
 def test_the_vlad_head_ignores_patch_order_and_batch_mates():
@@ -101,4 +115,5 @@ def test_cuda_never_falls_back_in_silence(monkeypatch):
     with pytest.raises(UnavailableError, match="onnxruntime-gpu"):
         runtime.provider_for(runtime.Device.CUDA)
     with pytest.raises(UnavailableError, match="cannot start it"):
-        runtime.Graph(fit_vlad(np.random.default_rng(0).random((99, 4))), runtime.CUDA)
+        monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [runtime.CUDA, runtime.CPU])
+        Engine(EncoderOptions(), Reporter())
