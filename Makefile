@@ -14,7 +14,7 @@ demo: $(READY)
 		--truth examples/synthetic-village/walk.csv --label "synthetic village" --report $(DEMO)/report
 
 test: $(READY) system-packages
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,11 +1,24 @@
+import os
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
 from running import alleyfix, serving
 from scenes import Scene, save, write_poses, write_video
 from surveys import route
+
+
+def build_once(factory, out, *arguments):
+    """Test processes that run side by side share the map."""
+    base = factory.getbasetemp()
+    built = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "built" / out.name
+    with FileLock(f"{built}.lock"):
+        if not (built / "CURRENT").exists():
+            alleyfix("build", *arguments, "--encoder", "dinov2-small", "--out", built)
+    shutil.copytree(built, out)
 
 
 @pytest.fixture(scope="session")
@@ -20,7 +33,7 @@ def site(tmp_path_factory):
         folder / "survey.mp4", [scene.panorama(*pose, 2048) for pose in zip(eyes, angles, strict=True)]
     )
     poses = write_poses(folder / "survey.csv", np.arange(9) / 2, eyes, angles)
-    alleyfix("build", survey, "--poses", poses, "--encoder", "dinov2-small", "--out", folder / "一巷")
+    build_once(tmp_path_factory, folder / "一巷", survey, "--poses", poses)
 
     walked = np.array([(0.2, 2.1 + 0.8 * step, 1.6) for step in range(6)])
     facing = np.array([(heading, 4, 0) for heading in (70, 80, 100, 280, 265, 290)])
@@ -68,7 +81,7 @@ def corner(tmp_path_factory):
     eyes = route((0, 0), (0, 6), (6, 6), step_m=1.0)
     names = [save(folder / "survey" / f"{at}.jpg", scene.panorama(eye, width=1536)).name for at, eye in enumerate(eyes)]
     poses = write_poses(folder / "poses.csv", names, eyes, np.zeros((len(eyes), 3)))
-    alleyfix("build", folder / "survey", "--poses", poses, "--encoder", "dinov2-small", "--out", folder / "corner")
+    build_once(tmp_path_factory, folder / "corner", folder / "survey", "--poses", poses)
     walked = route((0, 0), (0, 6), (5.2, 6), step_m=0.6) - [0, 0, 0.4]
     headings = np.degrees(np.arctan2(*np.gradient(walked, axis=0).T[:2])) - 15
     frames = [scene.photo(eye, (heading, 0, 0)) for eye, heading in zip(walked, headings, strict=True)]

@@ -94,7 +94,7 @@ class _Stack(ExitStack):
         cache = RedisCache(options.redis, must_answer=len(options.roles) > 1) if options.redis else MemoryCache()
         hub = Hub(options.catalog, encoder, index, cache, self.guard, options.workers or cores())
         if options.lasting:
-            options.catalog.preparers.append(hub.prepare)
+            options.catalog.vet_with(hub.prepare)
         if options.http:
             from alleyfix.rpc.http import serving_pages
             from alleyfix_services.geo.web.dispatcher import dispatcher_page

@@ -12,6 +12,7 @@ import grpc
 
 from alleyfix.errors import AlleyfixError, OverloadedError
 from alleyfix.fixes import MapRef
+from alleyfix.machine import give_way
 from alleyfix.maps.catalog import Catalog
 from alleyfix.progress import Reporter
 from alleyfix.rpc import wire
@@ -22,6 +23,7 @@ from alleyfix_ingest.pipeline import build_map
 from alleyfix_ingest.uploads import Uploads
 
 MOST_BUILDS = 2
+NICENESS = 15  # A build must not slow the walks that the same machine follows.
 
 
 class _Forwarder(Reporter):
@@ -87,7 +89,7 @@ class IngestService(ingest_pb2_grpc.IngestServiceServicer):
         )
         forwarder = _Forwarder()
         context.add_callback(forwarder.cancelled.set)
-        with self._building(), ThreadPoolExecutor(1) as worker:
+        with self._building(), ThreadPoolExecutor(1, initializer=give_way, initargs=(NICENESS,)) as worker:
             build = worker.submit(copy_context().run, build_map, job, folder, self._encoder, forwarder)
             build.add_done_callback(lambda _: forwarder.events.put(None))
             yield from iter(forwarder.events.get, None)

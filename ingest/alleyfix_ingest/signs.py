@@ -12,6 +12,7 @@ from alleyfix.cameras import cut_view, focal_for, pinhole_rays, rotation_from
 from alleyfix.media.photos import shrink
 from alleyfix.signs import SIGNS, Sign, plain_text
 from alleyfix_ingest.describe import Describer, spaced_rows
+from alleyfix_ingest.parallel import in_parallel
 from alleyfix_ingest.placement import Placement
 
 # Two wide views that face the walls squarely read more than all eight, for a quarter of the work.
@@ -79,8 +80,9 @@ def merged(readings: list[tuple[Sign, float]]) -> list[Sign]:
 
 def write_signs(describer: Describer, placement: Placement, folder: Path) -> None:
     rows, readings = spaced_rows(describer.frames, SPACING_M), []
-    for row in describer.reporter.track("Reading signs", rows, len(rows)):
-        for text, offset_m in _read_at(describer, placement, row):
+    found = in_parallel(lambda row: list(_read_at(describer, placement, row)), rows)
+    for row, texts in zip(rows, describer.reporter.track("Reading signs", found, len(rows)), strict=True):
+        for text, offset_m in texts:
             if len(plain_text(text)) >= 2:
                 east, north, up = (describer.frames["position_m"][row] + offset_m).round(2).tolist()
                 readings.append((Sign(text, (east, north, up), row, 1), float(np.linalg.norm(offset_m))))

@@ -100,4 +100,5 @@ def test_a_server_that_starts_on_a_corrupt_version_serves_the_one_before(tmp_pat
     folder = MapFolder(tmp_path)
     old, new = publish(folder, a="good"), publish(folder, a="fine")
     (new.folder / "a").write_text("evil")
-    assert Catalog([tmp_path], lasting=True).resolve(MapRef())[0].version == old.version
+    (catalog := Catalog([tmp_path], lasting=True)).vet_with(print)
+    assert catalog.resolve(MapRef())[0].version == old.version

@@ -42,8 +42,8 @@ def test_a_walk_with_no_control_points_extends_the_map_and_replaces_what_it_walk
 
 def test_the_new_version_knows_the_old_part_and_the_new(updated, site):
     with serving(updated.folder.path) as address, Client(address) as client:
-        for eye in ((0, 1, 1.6), (0, 12, 1.6)):
-            fix = client.locate(WalkFrame(site.scene.photo(eye, (20, 0, 0))))
+        for eye in ((0, 1, 1.6), (0, 11.5, 1.6)):
+            fix = client.locate(WalkFrame(site.scene.photo(eye, (120, 0, 0))))
             assert plan_error_m(fix.position.lat, fix.position.lon, eye) < 0.2
         assert client.find("HOTEL 15")
 

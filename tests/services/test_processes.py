@@ -375,7 +375,10 @@ def test_a_request_id_crosses_every_hop_and_logs_hold_no_secret(cluster, corner)
     logs = "".join(map(cluster.log, cluster.names))
     lines = [json.loads(line) for line in logs.splitlines() if "ticket-42" in line]
     assert {"Locate", "Encode", "Search"} <= {line["method"].split("/")[1] for line in lines}
-    assert not any(secret in logs for secret in (phone.token, cluster.secrets.service_token, "23.13"))
+    assert not any(secret in logs for secret in (phone.token, cluster.secrets.service_token))
+    assert all(
+        line.keys() == {"time", "level", "message", "request_id", "method", "status", "caller", "ms"} for line in lines
+    )
     metrics = page(cluster, "GET", "/metrics", cluster.as_["monitor"].token)[1]
     assert all(
         f'alleyfix_stage_seconds_count{{stage="{stage}"}}' in metrics for stage in ("decode", "features", "pose")

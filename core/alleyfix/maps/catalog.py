@@ -57,22 +57,29 @@ class ByVersion(Generic[Value]):
 class Catalog:
     """Named map folders, and every map in an optional store folder. A site's name is its folder's.
 
-    A newly published version takes over only when it has been checked whole and every `preparer` has passed it.
-    A `lasting` catalog starts at once, checks large files afterwards, and falls back on an earlier version.
+    A `lasting` catalog is a server's, and does not wait for large files' checksums at their first use. Without
+    `vet_with`, it follows each map's pointer, and is meant for services that are told which version to use.
     """
 
     def __init__(self, maps: Sequence[Path] = (), store: Path | None = None, lasting: bool = False) -> None:
-        self._store, self._lasting = store, lasting
+        self._store = store
         self._named = {path.resolve().name: MapFolder(path) for path in maps}
         if len(self._named) < len(maps):
             raise InputError("two of the maps have the same folder name, which is also the site's name")
-        self.preparers: list[Callable[[MapRef], object]] = []
+        self._prepare: Callable[[MapRef], object] | None = None
         self.caches: list[ByVersion[Any]] = []
-        self._open = ByVersion(self, lambda ref: self.folder(ref.site).open(ref.version))
+        self._open = ByVersion(self, lambda ref: self.folder(ref.site).open(ref.version, trust_large=lasting))
         self._serving: dict[str, str] = {}
         self._swaps: dict[str, tuple[threading.Thread, float]] = {}
         self._refused: dict[MapRef, float] = {}  # Until when.
-        self._lock = threading.RLock()
+        self._lock, self._reading = threading.RLock(), threading.Lock()
+        for folder in self._named.values():
+            if not (lasting and folder.history()):
+                folder.open()
+
+    def vet_with(self, prepare: Callable[[MapRef], object]) -> None:
+        """From now on, a new version takes over only once it has been checked whole and prepared."""
+        self._prepare = prepare
         for site in self._named:
             self._current(site)
 
@@ -131,6 +138,8 @@ class Catalog:
         self._open.forget(lambda each, _: each == ref)
 
     def _current(self, site: str, wait: bool = True) -> str:
+        if self._prepare is None:
+            return self.folder(site).current_version()
         with self._lock:
             if site not in self._serving:
                 self._serving[site] = self._first(site)
@@ -142,18 +151,20 @@ class Catalog:
             if ref.version == serving or self._is_refused(ref):
                 return serving
             if site not in self._swaps or not self._swaps[site][0].is_alive():
-                self._swaps[site] = threading.Thread(target=self._swap, args=(ref,), daemon=True), time.monotonic()
+                self._swaps[site] = (
+                    threading.Thread(target=self._swap, args=(ref, self._prepare), daemon=True),
+                    time.monotonic(),
+                )
                 self._swaps[site][0].start()
             swap, began_s = self._swaps[site]
         if wait:  # So that whoever has just published a small map is answered from it.
             swap.join(began_s + SWAP_WAIT_S - time.monotonic())
         return self._serving.get(site, serving)
 
-    def _swap(self, ref: MapRef) -> None:
+    def _swap(self, ref: MapRef, prepare: Callable[[MapRef], object]) -> None:
         try:
             self._open(ref).verify()
-            for prepare in self.preparers:
-                prepare(ref)
+            prepare(ref)
         except Exception as error:  # Whatever is wrong with a new version, the old one goes on.
             self._refuse(ref, error)
         else:
@@ -162,13 +173,11 @@ class Catalog:
 
     def _first(self, site: str) -> str:
         folder = self.folder(site)
-        if not self._lasting:
-            return self._open(MapRef(site, folder.current_version())).version
         failure = InputError(f"{folder.path}: the map is corrupt, and has no earlier version that is whole")
         for ref in (MapRef(site, version) for version in folder.newest_first()):
             if not self._is_refused(ref):
                 try:
-                    self._open(ref).verify(all_at_once=False)
+                    self._open(ref).verify(large=False)
                 except InputError as error:
                     self._refuse(ref, failure := error)
                 else:
@@ -179,7 +188,8 @@ class Catalog:
 
     def _verify_the_rest(self, ref: MapRef) -> None:
         try:
-            self._open(ref).verify()
+            with self._reading:
+                self._open(ref).verify()
         except (InputError, OSError) as error:
             with self._lock:
                 self._refuse(ref, error)

@@ -36,11 +36,11 @@ class MapFolder:
             raise InputError(f"{self.path}: the map is corrupt: CURRENT does not name a version")
         return version
 
-    def open(self, version: str = "") -> MapVersion:
+    def open(self, version: str = "", trust_large: bool = False) -> MapVersion:
         version = version or self.current_version()
         if not VERSION.fullmatch(version) or not (self._versions / version).is_dir():
             raise NotFoundError(f"{self.path.name} has no version {version!r}")
-        return MapVersion(self._versions / version)
+        return MapVersion(self._versions / version, trust_large)
 
     def claim(self) -> None:
         """Create the folder, or make sure that it is a map's: a build deletes what it takes for its own leftovers."""

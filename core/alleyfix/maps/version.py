@@ -68,13 +68,13 @@ class Geometry:
 
 
 class MapVersion(Geometry):
-    """Each file's checksum is verified when the file is first used."""
+    """Each file's checksum is verified when the file is first used, unless it is large and those are trusted."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, trust_large: bool = False) -> None:
         super().__init__(folder)
         self.version = folder.name
         self._verified: set[str] = set()
-        self._trusted: set[str] = set()
+        self._trust_large = trust_large
         self._imagery: dict[int, Imagery] = {}
         try:
             fields = json.loads((folder / "manifest.json").read_bytes())
@@ -99,7 +99,7 @@ class MapVersion(Geometry):
     def path(self, name: str) -> Path:
         if name not in self.manifest.files:
             raise self._corrupt(f"its manifest does not list {name}")
-        if name not in self._trusted:
+        if not (self._trust_large and self.manifest.files[name].size_bytes > LARGE_BYTES):
             self._check(name)
         return self.folder / name
 
@@ -109,13 +109,10 @@ class MapVersion(Geometry):
                 raise self._corrupt(f"{name} does not match its checksum")
             self._verified.add(name)
 
-    def verify(self, all_at_once: bool = True) -> None:
-        """Check every file that serving reads. Otherwise the large ones are trusted until a later call checks them."""
-        imagery = {capture.imagery for capture in self.manifest.captures}
-        for name, entry in self.manifest.files.items():
-            if not all_at_once and entry.size_bytes > LARGE_BYTES:
-                self._trusted.add(name)
-            elif name not in imagery:
+    def verify(self, large: bool = True) -> None:
+        """Check every file that serving reads, which the imagery is not."""
+        for name in self.manifest.files.keys() - {capture.imagery for capture in self.manifest.captures}:
+            if large or self.manifest.files[name].size_bytes <= LARGE_BYTES:
                 self._check(name)
 
     @cached_property

@@ -45,6 +45,7 @@ class Graph:
         options.log_severity_level, options.intra_op_num_threads = 4, cores()
         # Threads that spin between frames would take the cores from the other services.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.intra_op.spin_duration_us", "100")
         options.add_session_config_entry("session.dynamic_block_base", "4")  # A core that is busy gets less to do.
         options.add_session_config_entry("optimization.enable_gelu_approximation", str(int(rough)))
         settings: dict[str, Any] = {}

@@ -16,6 +16,7 @@ from alleyfix.media.sources import WalkFrame
 from alleyfix.metrics import FRAMES, timed
 from alleyfix.routes import Found
 from alleyfix.rpc.encoding import EncoderClient
+from alleyfix.signs import Reading
 from alleyfix_services.geo.cache import Cache
 from alleyfix_services.geo.localiser import Localiser
 from alleyfix_services.geo.navigation.directory import find_places
@@ -23,7 +24,8 @@ from alleyfix_services.geo.navigation.live import Live
 from alleyfix_services.geo.navigation.operations import Operations
 from alleyfix_services.geo.navigation.routes import Router
 from alleyfix_services.geo.pose import FOCAL_RANGE
-from alleyfix_services.geo.retrieval import REPORTED_MATCHES, IndexClient, Retriever, baseline_fix
+from alleyfix_services.geo.query import Query
+from alleyfix_services.geo.retrieval import REPORTED_MATCHES, IndexClient, Neighbours, Retriever, baseline_fix
 from alleyfix_services.geo.site import Site
 from alleyfix_services.geo.walk_state import WalkState
 from alleyfix_services.geo.workers import Workers
@@ -39,6 +41,19 @@ def frame_pixels(image: bytes) -> Pixels:
         raise InputError(f"the frame is larger than the {MAX_FRAME_BYTES >> 20} MiB allowed")
     with timed("decode"):
         return decode(image, "the frame", WORKING_SIDE_PX, MAX_FRAME_PIXELS)
+
+
+class _Primed:
+    """For one of several sites that are tried on a frame. Reading its signs again for each would take too long."""
+
+    def __init__(self, retriever: Retriever, nearest: Neighbours) -> None:
+        self.landmarks, self._nearest = retriever.landmarks, nearest
+
+    def nearest(self, pixels: Pixels, count: int) -> Neighbours:
+        return self._nearest
+
+    def read(self, pixels: Pixels) -> list[Reading]:
+        return []
 
 
 class Hub:
@@ -63,16 +78,26 @@ class Hub:
         return self.workers.submit(lambda: (call.left_s(), work())[1], call).result()
 
     def answer(
-        self, ref: MapRef, state: WalkState, frame: WalkFrame, method: Method = Method.VERIFIED, crs: str = ""
+        self,
+        ref: MapRef,
+        state: WalkState,
+        frame: WalkFrame,
+        query: Query,
+        method: Method,
+        crs: str,
+        nearest: Neighbours | None,
     ) -> tuple[Fix, WalkState]:
+        """`nearest` are the site's best views, if they are known already."""
         system, site, retriever = answer_system(crs) if crs else None, self.site(ref), self.retriever(ref)
         if not FOCAL_RANGE[0] < (frame.focal_diagonals or 0) < FOCAL_RANGE[1]:
             frame = replace(frame, focal_diagonals=None)
         if method == Method.RETRIEVAL:
-            fix = baseline_fix(site.version, retriever.nearest(frame.pixels, REPORTED_MATCHES))
+            fix = baseline_fix(site.version, nearest or retriever.nearest(frame.pixels, REPORTED_MATCHES))
         else:
             with timed("localise"):
-                fix, state = Localiser(site, retriever).step(state, frame)
+                fix, state = Localiser(site, _Primed(retriever, nearest) if nearest else retriever).step(
+                    state, frame, query
+                )
         FRAMES.labels(fix.state).inc()
         if system:
             converted = tuple(Coordinates(system.name, *system.from_wgs84(place)) for place in fix.candidates)

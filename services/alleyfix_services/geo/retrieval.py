@@ -86,14 +86,14 @@ class Retriever:
             return self.encoder.read_text(shrink(pixels, READING_SIDE_PX))
 
 
-def best_similarities(retrievers: Sequence[Retriever], pixels: Pixels) -> list[float]:
-    """Each site's best match. A backbone runs once for all the sites that use it."""
-    found: dict[Retriever, float] = {}
+def nearest_in_each(retrievers: Sequence[Retriever], pixels: Pixels, count: int) -> list[Neighbours]:
+    """A backbone runs once for all the sites that use it."""
+    found: dict[Retriever, Neighbours] = {}
     for model in {each.model for each in retrievers}:
         users = [each for each in retrievers if each.model == model]
         outputs = list(dict.fromkeys(each.output for each in users))
         described = dict(zip(outputs, users[0].encoder.encode(model, [pixels], outputs), strict=True))
-        found |= {each: float(each.nearest_to(described[each.output], 1).similarities[0]) for each in users}
+        found |= {each: each.nearest_to(described[each.output], count) for each in users}
     return [found[each] for each in retrievers]
 
 

@@ -9,9 +9,9 @@ from alleyfix.fixes import MapRef
 from alleyfix.geodesy import LatLon
 from alleyfix.media.sources import WalkFrame
 from alleyfix_services.geo.hub import Hub
-from alleyfix_services.geo.retrieval import best_similarities
+from alleyfix_services.geo.localiser import NEIGHBOURS
+from alleyfix_services.geo.retrieval import Neighbours, nearest_in_each
 
-VERIFIED_SITES = 3
 NEARBY_M = 1000.0  # Beyond GPS's own error, and the shift between GCJ-02 and WGS 84.
 
 
@@ -21,15 +21,23 @@ def _gap_m(hub: Hub, ref: MapRef, place: LatLon) -> float:
     return float(np.linalg.norm(position_m - position_m.clip(*version.bounds_m)))
 
 
-def likely_sites(hub: Hub, refs: Sequence[MapRef], frame: WalkFrame) -> list[MapRef]:
-    """Best first: of those near the GPS hint, or of all if none is, the few that the picture looks most like."""
+def likely_sites(hub: Hub, refs: Sequence[MapRef], frame: WalkFrame, most: int) -> dict[MapRef, Neighbours | None]:
+    """Best first: of those near the GPS hint, or of all if none is, the few that the picture looks most like.
+
+    Each comes with its nearest views, if they had to be found.
+    """
     if not refs:
         raise NotFoundError("this server has no map that it can serve")
     gps = frame.hints.gps
     near = [ref for ref in refs if gps and _gap_m(hub, ref, gps) <= NEARBY_M] or list(refs)
     if len(near) == 1:
-        return near
-    similarities = best_similarities([hub.retriever(ref) for ref in near], frame.pixels)
-    levels = [hub.catalog.resolve(ref)[1].calibration for ref in near]
-    spreads = [(found - level.wrong_level) / level.spread for found, level in zip(similarities, levels, strict=True)]
-    return [near[at] for at in np.argsort(spreads)[::-1][:VERIFIED_SITES].tolist()]
+        return {near[0]: None}
+    found = dict(
+        zip(near, nearest_in_each([hub.retriever(ref) for ref in near], frame.pixels, NEIGHBOURS), strict=True)
+    )
+
+    def spreads(ref: MapRef) -> float:
+        level = hub.catalog.resolve(ref)[1].calibration
+        return float(found[ref].similarities[0] - level.wrong_level) / level.spread
+
+    return {ref: found[ref] for ref in sorted(near, key=spreads, reverse=True)[:most]}

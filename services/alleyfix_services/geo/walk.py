@@ -8,11 +8,13 @@ from alleyfix.fixes import Advice, Fix, MapRef, Method, State
 from alleyfix.geodesy import distance_m
 from alleyfix.media.sources import WalkFrame
 from alleyfix_services.geo.hub import Hub
+from alleyfix_services.geo.query import Query
+from alleyfix_services.geo.retrieval import Neighbours
 from alleyfix_services.geo.site_choice import likely_sites
 from alleyfix_services.geo.walk_state import WalkState
 
 LEFT_THE_SITE_S, SAME_PLACE_M = 10.0, 5.0
-FOLLOWED_S = 2.0
+FOLLOWED_S, VERIFIED_SITES = 2.0, 3
 
 
 class Walk:
@@ -47,13 +49,15 @@ class Walk:
         return self._state.unfixed_s + abs(time_s - self.time_s) <= FOLLOWED_S
 
     def step(self, frame: WalkFrame) -> Fix:
+        sites: dict[MapRef, Neighbours | None]
         if self.ref and (len(self.refs) == 1 or self._state.unfixed_s < LEFT_THE_SITE_S):
-            refs = [self.ref]
+            sites = {self.ref: None}
         else:
-            refs = likely_sites(self._hub, self.refs, frame)[: 1 if self._method == Method.RETRIEVAL else None]
+            sites = likely_sites(self._hub, self.refs, frame, 1 if self._method == Method.RETRIEVAL else VERIFIED_SITES)
+        query = Query(frame.pixels)
         answers = {
-            ref: self._hub.answer(ref, self._states.get(ref, WalkState()), frame, self._method, self._crs)
-            for ref in refs
+            ref: self._hub.answer(ref, self._states.get(ref, WalkState()), frame, query, self._method, self._crs, found)
+            for ref, found in sites.items()
         }
         fix = _one_of([fix for fix, _ in answers.values()])
         self._states = {ref: state for ref, (_, state) in answers.items()}

@@ -2,18 +2,16 @@
 
 import heapq
 import itertools
-import os
-import sys
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from alleyfix.calls import Call, Priority, acting_for
 from alleyfix.errors import OverloadedError, UnavailableError
+from alleyfix.machine import give_way
 from alleyfix.metrics import STAGES, WAITING
 
 Result = TypeVar("Result")
@@ -22,7 +20,7 @@ PATIENCE_S = 10.0  # A later deadline counts as this one, so that a patient call
 # The share of its time that a frame may be expected to wait. A walk that has its fix is cheap to follow and dear to
 # find again, so under load it is let in ahead of a live one that has none.
 FOLLOWING_SHARE, SEARCHING_SHARE = 0.5, 0.2
-FIRST_COST_S, LONGEST_COST_S, COST_GAIN, NICENESS = 0.2, 2.0, 0.1, 10
+FIRST_COST_S, LONGEST_COST_S, COST_GAIN, NICENESS = 0.2, 2.0, 0.1, 4
 
 
 @dataclass(order=True)
@@ -75,9 +73,7 @@ class Workers:
         return bool(self._waiting[urgent]) and (urgent or sum(self._running.values()) < self._count)
 
     def _serve(self, urgent: bool) -> None:
-        if not urgent and sys.platform == "linux":  # Only there does a thread have a priority of its own.
-            with suppress(OSError):
-                os.nice(NICENESS)
+        give_way(0 if urgent else NICENESS)
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._may_start(urgent) or (self._closed and not self._waiting[urgent]))
