@@ -15,10 +15,12 @@ import numpy as np
 
 from alleyfix.geodesy import LocalFrame
 from alleyfix.maps.store import MapFolder
+from alleyfix.media.photos import to_jpeg
 from alleyfix.progress import Reporter
+from alleyfix.v1.geo_pb2 import Frame
 from alleyfix_cli.load.phones import ANSWERED, Options, run_load
 from alleyfix_cli.load.report import line, most_phones, search, summarise
-from alleyfix_cli.load.scripts import read_script
+from alleyfix_cli.load.scripts import Cue, read_script
 from cluster import Cluster
 
 QUIET = Reporter()
@@ -75,7 +77,7 @@ def disturbed(server, scripts, action):
     (timer := threading.Timer(options.ramp_s + 3.5, action)).start()
     samples = [each for each in run_load(server, None, scripts, 2, options, QUIET) if each.planned_s >= 0]
     timer.join()
-    fixed = [each for each in samples if each.fix and each.fix.position]
+    fixed = [each for each in samples if each.fix and each.fix.state == "fixed"]
     arrivals = [
         [0, *(each.planned_s + each.latency_s for each in fixed if each.phone == phone), 10] for phone in (0, 1)
     ]
@@ -85,15 +87,16 @@ def disturbed(server, scripts, action):
     }
 
 
+def blinking(script):
+    black = to_jpeg(np.zeros((640, 480, 3), np.uint8))
+    return [Cue(Frame(image=black, time_s=cue.frame.time_s), None) if at % 2 else cue for at, cue in enumerate(script)]
+
+
 def failures(cluster, scripts, _):
     server, results = cluster.client("load", phones=100), {}
     for name in ("geo-0", "encoder-0", "encoder-1", "index-0", "index-1", "redis"):
-        # A walk that keeps its fix needs neither encoder nor index, so these walkers jump ahead now and then.
-        walks = (
-            scripts
-            if name in ("geo-0", "redis")
-            else [[cue for number, cue in enumerate(script) if number % 16 < 4] for script in scripts]
-        )
+        # A walk that keeps its fix needs neither encoder nor index, so these cover the lens every other frame.
+        walks = scripts if name in ("geo-0", "redis") else list(map(blinking, scripts))
         results[f"kill {name}"] = disturbed(server, walks, partial(cluster.kill, name))[1]
         cluster.start(name)
     results["stall redis"] = disturbed(
@@ -137,7 +140,7 @@ def _is_far(origin: LocalFrame, fix) -> bool:
 
 def soak(cluster, scripts, arguments):
     server, warm_up_s = cluster.client("load", phones=100), 300
-    options = Options(duration_s=warm_up_s + 60 * arguments.minutes, target_ms=2500)
+    options = Options(rate_hz=arguments.rate, duration_s=warm_up_s + 60 * arguments.minutes, target_ms=2500)
     with watching_memory(cluster) as memory_mb:
         level = summarise(arguments.phones, run_load(server, None, scripts, arguments.phones, options, QUIET), options)
     warm_mb, end_mb = np.median(memory_mb[warm_up_s - 30 : warm_up_s]), np.median(memory_mb[-30:])
@@ -159,6 +162,7 @@ def main() -> None:
     parser.add_argument("trials", nargs="+", choices=trials)
     parser.add_argument("--minutes", type=float, default=30, help="of the soak, after 5 to warm up")
     parser.add_argument("--phones", type=int, default=2, help="in the soak")
+    parser.add_argument("--rate", type=float, default=1, help="in the soak")
     arguments = parser.parse_args()
     scripts = [
         read_script(arguments.village / f"{name}.mp4", arguments.village / f"{name}.csv", QUIET)

@@ -3,7 +3,7 @@
 # Needs alleyfix, etcd, kube-apiserver, kubectl, docker-compose and openssl on the PATH.
 set -euo pipefail
 work=$(mktemp -d)
-trap 'kill -9 $(jobs -p) 2>/dev/null; rm -rf "$work"' EXIT
+trap '{ kill -9 $(jobs -p); wait; } 2>/dev/null || true; rm -rf "$work"' EXIT
 (cd "$(dirname "$0")/.." && git ls-files --cached --others --exclude-standard deploy | tar c -T -) | tar x -C "$work"
 cd "$work"
 read -r client peer api < <(python3 -c 'import socket

@@ -21,7 +21,7 @@ from hypothesis import strategies as st
 from alleyfix.access.keys import Secrets
 from alleyfix.client import Client
 from alleyfix.errors import UnavailableError, UnknownTokenError
-from alleyfix.fixes import State
+from alleyfix.fixes import Method, State
 from alleyfix.maps.store import MapFolder
 from alleyfix.media.photos import to_jpeg
 from alleyfix.media.sources import WalkFrame
@@ -207,13 +207,16 @@ def test_the_app_joins_by_a_link_and_the_dispatcher_sees_it(cluster, corner):
 
 def test_killing_either_replica_of_any_service_loses_no_walk(cluster, corner):
     victims = {2: "geo-0", 4: "encoder-0", 6: "index-0"}
-    with Client(cluster.as_["handset"], "corner") as client:
+    with (
+        Client(cluster.as_["handset"], "corner") as client,
+        Client(cluster.as_["handset"], "corner", Method.RETRIEVAL) as encoding,
+    ):
         for number, fix in enumerate(client.track(walked(corner, 9))):
             assert is_right(fix, corner)
             if number in victims:
                 cluster.kill(victims[number])
                 photo = WalkFrame(corner.frames[number])
-                assert all(client.locate(replace(photo, time_s=at)).state == State.FIXED for at in (1, 2))
+                assert all(encoding.locate(replace(photo, time_s=at)).state == State.FIXED for at in (1, 2))
 
     assert cluster.kill("encoder-1", signal.SIGTERM) == 0
     until(lambda: not cluster.is_serving("geo-1") and not cluster.is_serving("ingest-0"))
@@ -370,7 +373,7 @@ def test_upload_build_locate_cache_and_republish(cluster, snapshots, tmp_path):
 
 def test_a_request_id_crosses_every_hop_and_logs_hold_no_secret(cluster, corner):
     phone = cluster.as_["handset"]
-    request = geo_pb2.LocateRequest(options=CORNER, frame=geo_pb2.Frame(image=to_jpeg(corner.frames[7])))
+    request = geo_pb2.LocateRequest(options=CORNER, frame=geo_pb2.Frame(image=to_jpeg(corner.frames[7] * 0)))
     geo(phone).Locate(request, metadata=(*terms(phone, None)["metadata"], ("x-request-id", "ticket-42")))
     logs = "".join(map(cluster.log, cluster.names))
     lines = [json.loads(line) for line in logs.splitlines() if "ticket-42" in line]

@@ -1,8 +1,6 @@
 """The verified method: one frame and a walk's state in, a fix and the next state out."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Protocol
@@ -25,7 +23,7 @@ from alleyfix_services.geo.walk_state import WalkState
 NEIGHBOURS = 100
 LANDMARK_GUESSES, PLACE_GUESSES = 3, 3
 PEAK_SPACINGS = 5.0
-READ_EVERY_S = 3.0
+READ_EVERY_S, SEEK_EVERY_S, ASTRAY_S = 3.0, 1.4, 2.0
 STRIDE_M = 0.7
 # Photos often share a timestamp, and a clock may step back. Neither means that no time has passed.
 LEAST_ELAPSED_S = 0.05
@@ -87,20 +85,24 @@ class Localiser:
     def _by_geometry(self, state: WalkState, frame: WalkFrame, query: Query, motion: places.Motion) -> Outcome:
         site, search = self._site, Search(self._site, query, state, motion.change, self._parts.twins)
         search.check([track.guess for track in state.tracks[:2] if track.proof > 0])
+        # Most frames of a walk are settled by now, and need neither the index nor the encoder.
+        if not search.is_settled and self._parts.landmarks and len(vectors := query.features.vectors):
+            voted = guesses.by_landmarks(site, query.features, state.focal, *self._senses.landmarks(vectors))
+            search.check(islice(guesses.distinct(voted, search.tried), LANDMARK_GUESSES))
         peaks: list[places.Peak] = []
-        if search.is_settled:  # As it is for most frames of a walk, which so need neither the encoder nor the index.
+        if search.is_settled:
             neighbours = search.supporting_views()
+        elif (
+            self._parts.landmarks and state.unfixed_s > ASTRAY_S and state.unsought_s < SEEK_EVERY_S and query.is_clear
+        ):
+            # The landmarks would know so clear a picture. This walker is off the map, and a search is mostly in vain.
+            neighbours = Neighbours(np.empty(0, int), np.empty(0))
+            peaks = places.peaks(state.belief, site, PLACE_GUESSES, PEAK_SPACINGS * site.spacing_m)
         else:
-            with ThreadPoolExecutor(1) as meanwhile:
-                retrieval = meanwhile.submit(copy_context().run, self._senses.nearest, frame.pixels, NEIGHBOURS)
-                if self._parts.landmarks and len(vectors := query.features.vectors):
-                    voted = guesses.by_landmarks(site, query.features, state.focal, *self._senses.landmarks(vectors))
-                    search.check(islice(guesses.distinct(voted, search.tried), LANDMARK_GUESSES))
-            neighbours = retrieval.result()
-            state, _, peaks = self._weighed(state, frame, query, motion, neighbours, lambda _: not search.is_settled)
-            if not search.is_settled:
-                favoured = (guesses.at_place(site, peak.place, neighbours, frame.hints.compass_deg) for peak in peaks)
-                search.check(guesses.distinct(favoured, search.tried))
+            neighbours, state = self._senses.nearest(frame.pixels, NEIGHBOURS), replace(state, unsought_s=0.0)
+            state, _, peaks = self._weighed(state, frame, query, motion, neighbours, lambda _: True)
+            favoured = (guesses.at_place(site, peak.place, neighbours, frame.hints.compass_deg) for peak in peaks)
+            search.check(guesses.distinct(favoured, search.tried))
         state = replace(state, tracks=tuple(search.tracks()), focal=search.focal())
         # A clear picture that fits nothing here means that the walker is somewhere else.
         verdict = verdicts.by_geometry(
@@ -163,7 +165,6 @@ class Localiser:
                 Focal(float(np.log(frame.focal_diagonals)), STATED_FOCAL_SIGMA) if frame.focal_diagonals else Focal()
             )
         belief, aged = places.carried(state.belief, self._site, motion), tuple(tracks.aged(state.tracks, elapsed_s))
-        unfixed_s, unread_s = state.unfixed_s + elapsed_s, state.unread_s + elapsed_s
-        return WalkState(
-            frame.time_s, steps, unfixed_s, unread_s, query.shape, focal, belief, aged, query.digest
-        ), motion
+        waits_s = state.unfixed_s + elapsed_s, state.unread_s + elapsed_s, state.unsought_s + elapsed_s
+        advanced = WalkState(frame.time_s, steps, *waits_s, query.shape, focal, belief, aged, query.digest)
+        return advanced, motion

@@ -17,6 +17,7 @@ class WalkState:
     steps: float = np.nan
     unfixed_s: float = np.inf  # Since the last fix.
     unread_s: float = np.inf  # Since signs were last read.
+    unsought_s: float = np.inf  # Since the views were last searched.
     shape: float = np.nan  # The picture's longer side over its shorter: another shape is another focal length.
     focal: Focal = field(default_factory=Focal)
     belief: Belief = field(default_factory=Belief)
@@ -27,7 +28,15 @@ class WalkState:
         packed = io.BytesIO()
         np.savez_compressed(
             packed,
-            scalars=[self.time_s, self.steps, self.unfixed_s, self.unread_s, self.shape, *astuple(self.focal)],
+            scalars=[
+                self.time_s,
+                self.steps,
+                self.unfixed_s,
+                self.unread_s,
+                self.unsought_s,
+                self.shape,
+                *astuple(self.focal),
+            ],
             places=self.belief.places.astype(np.uint32),
             hypotheses=np.column_stack([self.belief.chances, self.belief.velocities]).astype(np.float32),
             tracks=np.array([np.hstack(astuple(track)) for track in self.tracks]),
@@ -38,7 +47,7 @@ class WalkState:
     @classmethod
     def from_bytes(cls, packed: bytes) -> "WalkState":
         with np.load(io.BytesIO(packed)) as stored:
-            time_s, steps, unfixed_s, unread_s, shape, *focal = stored["scalars"].tolist()
+            time_s, steps, unfixed_s, unread_s, unsought_s, shape, *focal = stored["scalars"].tolist()
             hypotheses = stored["hypotheses"].astype(np.float64)
             belief = Belief(stored["places"].astype(np.int64), hypotheses[:, 0], hypotheses[:, 1:])
             tracks = tuple(Track(row[:2], row[2:4], *row[4:].tolist()) for row in stored["tracks"])
@@ -47,6 +56,7 @@ class WalkState:
                 steps,
                 unfixed_s,
                 unread_s,
+                unsought_s,
                 shape,
                 Focal(*focal),
                 belief,
