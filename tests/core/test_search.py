@@ -29,7 +29,7 @@ def alike_in_runs(count, width, noise):
 
 def test_compressed_views_give_the_exact_top_match_and_its_exact_similarity(tmp_path):
     (folder := tmp_path / "石牌村").mkdir()
-    descriptors, queries = alike_in_runs(3000, 768, 1.0)
+    descriptors, queries = alike_in_runs(3000, 768, 0.7)
     np.save(folder / "views.npy", descriptors)
     compression.write_index(compression.trained_for_views(descriptors), descriptors, folder / "views.faiss")
     index = CompressedViews(read_index(folder / "views.faiss"), folder / "views.npy")

@@ -1,6 +1,7 @@
 """Checkpoint to ONNX. It runs as a process of its own, so that serving never imports PyTorch."""
 
 import logging
+import re
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -44,6 +45,8 @@ BUILDERS: dict[str, Callable[[Weights, Size], Parts]] = {
     "boq": boq.build,
 }
 OPSET = 18
+# In the first and last three blocks, this layer's inputs are so uneven that it makes half of all the rounding error.
+SENSITIVE = re.compile(r"blocks\.(0|1|2|9|10|11)/.*fc2")
 
 
 def _write(network: nn.Module, example: torch.Tensor, names: tuple[str, str], path: Path) -> None:
@@ -64,7 +67,10 @@ def _quantise(path: Path) -> None:
     logging.disable(logging.WARNING)
     # 7-bit weights cannot saturate the 16-bit sums of a CPU without VNNI.
     options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
-    quantize_dynamic(path, path, ["MatMul"], per_channel=True, reduce_range=True, extra_options=options)
+    exact = [node.name for node in onnx.load(path).graph.node if SENSITIVE.search(node.name)]
+    quantize_dynamic(
+        path, path, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_exclude=exact, extra_options=options
+    )
 
 
 @torch.no_grad()

@@ -17,7 +17,7 @@ from alleyfix.files import replacing, sha256_of, sync
 from alleyfix.progress import Reporter
 from alleyfix_services.encoder.models import ModelSpec, Precision, cache_folder
 
-EXPORT_REVISION = 2  # Raise it when an export changes, so that cached ones are made again.
+EXPORT_REVISION = 3  # Raise it when an export changes, so that cached ones are made again.
 DOWNLOAD_TIMEOUT_S = 60
 SIZE_FACTOR = 4  # A training script's file may also hold its optimiser's state.
 
