@@ -158,8 +158,11 @@ class _Stream:
         except grpc.RpcError:
             self.close()
             raise
+        if reply.dropped == geo_pb2.DROP_BUSY:
+            raise OverloadedError(reply.detail)
         if reply.dropped:
-            raise (OverloadedError if reply.dropped == geo_pb2.DROP_BUSY else UnavailableError)(reply.detail)
+            self.close()
+            raise UnavailableError(reply.detail)
         return reply.fix
 
 

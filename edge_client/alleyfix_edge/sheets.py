@@ -12,6 +12,7 @@ from kivy.uix.widget import Widget
 
 from alleyfix.v1 import geo_pb2
 from alleyfix_edge.guidance import Plane
+from alleyfix_edge.link import shown
 from alleyfix_edge.session import Session
 from alleyfix_edge.widgets import box, button, field, label, sheet
 from alleyfix_edge.words import Words
@@ -75,14 +76,15 @@ def open_settings(values: dict[str, str], words: Words, save: Callable[[dict[str
         for key, each in fields.items()
         for part in (label(18, text=words(key), size_hint_y=None, height=dp(32)), each)
     ]
-    fields["server"].cursor = 0, 0  # So that a link shows its address.
+    address = label(22, text=shown(values["server"]), bold=True, size_hint_y=None, height=dp(40))
+    fields["server"].bind(text=lambda _, text: setattr(address, "text", shown(text)))
 
     def paste() -> None:
         from kivy.core.clipboard import Clipboard
 
-        fields["server"].text, fields["server"].cursor = "".join((Clipboard.paste() or "").split()), (0, 0)
+        fields["server"].text = "".join((Clipboard.paste() or "").split())
 
-    rows.insert(2, button(words("paste"), paste))
+    rows[2:2] = [address, button(words("paste"), paste)]
     switch = button(words("language"), partial(finish, "en" if words.language == "zh" else "zh"))
     cancel = button(words("cancel"), lambda: page.dismiss(animation=False))
     page = sheet(*rows, switch, Widget(), cancel, button(words("done"), partial(finish, words.language)))

@@ -29,6 +29,7 @@ def describe(describer: Describer, stages: Stages, masks: Path, head: Path | Non
     """The descriptors' file and the head's. One is fitted if the model needs it and none is given."""
     frames = describer.frames
     inputs = [masks, digest(frames["id"], frames["angles_deg"][:, 1:], describer.views), describer.model.id]
+    inputs.append(describer.model.precision)
 
     def fit(folder: Path) -> None:
         (folder / "head.onnx").write_bytes(fit_vlad(describer.sample_patches()))

@@ -120,7 +120,9 @@ def build_map(job: BuildJob, folder: MapFolder, encoder: EncoderClient, reporter
             origin=placement.origin,
             heading_sigma_deg=max(placement.findings.heading_sigma_deg, base.manifest.heading_sigma_deg if base else 0),
             encoder=model.id,
-            options=_options(job, placement, spacing_m) | ({"updates": base.version} if base else {}),
+            options=_options(job, placement, spacing_m)
+            | {"precision": model.precision}
+            | ({"updates": base.version} if base else {}),
             captures=captures,
             descriptor_sets=descriptor_sets | landmark_set(files),
         )

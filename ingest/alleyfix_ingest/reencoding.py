@@ -25,7 +25,8 @@ def reencode(base: MapVersion, name: str, folder: MapFolder, encoder: EncoderCli
 
     with folder.building():
         stages, stored = Stages(folder.work), base.manifest.descriptor_sets[PLAIN]
-        if model.id == base.manifest.encoder and len(views) == len(base.views):
+        same_precision = base.manifest.options.get("precision") == model.precision
+        if model.id == base.manifest.encoder and same_precision and len(views) == len(base.views):
             return folder.publish(base.manifest, {name: base.path(name) for name in base.manifest.files})
         find_masks = partial(
             write_masks, np.where(frames["panoramic"], frames["capture"].astype(int), -1), pixels, reporter

@@ -72,5 +72,5 @@ def test_compare_writes_the_table_with_a_users_own_model_and_names_what_is_missi
     )
     ours, own, missing = read_rows(tmp_path / "out/table.csv")
     assert (ours["dimensions"], ours["precision"], own["dimensions"]) == ("12288", "int8", "192")
-    assert float(ours["med_m"]) < 1 and float(own["med_m"]) < 8 and "--weights" in missing["failure"]
+    assert float(ours["med_m"]) < 1 and float(own["med_m"]) < 8 and "convap=FILE" in missing["failure"]
     assert "mine.onnx" in (tmp_path / "out/comparison.html").read_text()

@@ -69,8 +69,9 @@ class Comparison:
         try:
             return self._measure(label, options)
         except AlleyfixError as error:
-            self._reporter.note(f"  {error}")
-            return Result(label, dict.fromkeys(COLUMNS) | {"encoder": label, "failure": str(error)}, failure=str(error))
+            cause = str(error).replace("with --weights", f"as --encoder {options.name}=FILE")
+            self._reporter.note(f"  {cause}")
+            return Result(label, dict.fromkeys(COLUMNS) | {"encoder": label, "failure": cause}, failure=cause)
 
     def _measure(self, label: str, options: EncoderOptions) -> Result:
         name = "".join(letter if letter.isalnum() else "-" for letter in label).strip("-")

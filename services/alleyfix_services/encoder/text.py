@@ -35,9 +35,9 @@ class TextReader:
         )
 
     def read_each(self, pictures: list[Pixels]) -> list[list[Reading]]:
-        return list(map(self._read, pictures))
+        return list(map(self.read, pictures))
 
-    def _read(self, pixels: Pixels) -> list[Reading]:
+    def read(self, pixels: Pixels) -> list[Reading]:
         if min(pixels.shape[:2]) < 32:
             return []
         found = self._reader(np.ascontiguousarray(pixels[..., ::-1]))
