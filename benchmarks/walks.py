@@ -13,10 +13,14 @@ from PIL import Image
 from alleyfix.cameras import cut_view, rotation_from
 from alleyfix.client import SENT_SIDE_PX
 from alleyfix.files import InputFile
+from alleyfix.maps.manifest import PLAIN
+from alleyfix.maps.store import MapFolder
 from alleyfix.media.photos import decode
 from alleyfix.media.sources import Walk, WalkFrame
 from alleyfix.poses import Pose, PoseRow, read_poses
 from alleyfix_edge.frames import Capture, Reducer
+from alleyfix_ingest.describe import plan_views
+from alleyfix_ingest.pipeline import VIEW_SPACING_M
 
 Frames = Iterator[tuple[WalkFrame, PoseRow]]
 SEEDS = (1, 2)
@@ -87,6 +91,19 @@ def build(out: Path, *arguments: object) -> Path:
     return out
 
 
+def with_fewer_views(site: Path) -> Path:
+    """The same map with only the views that a large one would keep."""
+    full, folder = MapFolder(site).open(), MapFolder(site.with_name(f"{site.name}-fewer"))
+    kept = np.isin(full.views["frame"], plan_views(full.frames, VIEW_SPACING_M)["frame"])
+    with folder.building():
+        files = {name: full.path(name) for name in full.manifest.files}
+        for name in ("views.npy", full.manifest.descriptor_sets[PLAIN].descriptors):
+            files[name] = folder.work / f"{full.version}.{Path(name).name}"
+            np.save(files[name], full.array(name)[kept])
+        folder.publish(full.manifest, files)
+    return folder.path
+
+
 def rendered(folder: Path, size: str, seed: int) -> Path:
     if not ((own := folder / f"{size}-{seed}") / "night.mp4").exists():
         maker = Path(__file__).parent / "village/make_village.py"
@@ -114,6 +131,7 @@ def village(folder: Path, seed: int) -> list[Trial]:
                 ablate=False,
             )
         )
+    trials.append(replace(trials[3], column=f"Night {seed}, fewer views", map=with_fewer_views(site), ablate=False))
     return [*trials, Trial(f"Stranger {seed}", site, partial(stranger, other / "day-1.mp4"), ablate=False)]
 
 

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -18,6 +19,11 @@ from alleyfix.maps.store import MapFolder
 from alleyfix.media.photos import decode
 from alleyfix.media.sources import WalkFrame
 from alleyfix.signs import SIGNS, plain_text
+from alleyfix_services.geo.localiser import Localiser, Parts
+from alleyfix_services.geo.places import LIVE_HYPOTHESES
+from alleyfix_services.geo.retrieval import Neighbours
+from alleyfix_services.geo.site import Site
+from alleyfix_services.geo.walk_state import WalkState
 from running import alleyfix, read_rows, refusal
 from scenes import ORIGIN, Scene, plan_error_m, write_video
 
@@ -180,3 +186,18 @@ def test_a_rigs_phone_gets_its_offset_and_truth(site, tmp_path):
     assert {row["heading_deg"] for row in rows} == {""}  # The panoramas do not turn with the phone.
     backwards = write_video(tmp_path / "other.mp4", [site.scene.photo(eye, (20, 0, 0)) for eye in eyes[::-1]])
     assert "same pole" in refusal("rig", site.map, backwards, "--out", tmp_path / "no.csv")
+
+
+def test_a_long_walk_off_the_map_encodes_few_frames_and_keeps_its_state_small(site):
+    version, asked = MapFolder(site.map).open(), []
+
+    def nearest(pixels, count):
+        asked.append(count)
+        return Neighbours(np.arange(len(version.views)), np.linspace(0.3, 0.2, len(version.views)))
+
+    senses = SimpleNamespace(nearest=nearest, landmarks=lambda own: (np.zeros(len(own), int), np.zeros(len(own))))
+    localiser, state, elsewhere = Localiser(Site(version), senses, Parts(signs=False)), WalkState(), Scene.alley(seed=5)
+    for step in range(9):
+        fix, state = localiser.step(state, WalkFrame(elsewhere.photo((0, step, 1.6), (20, 0, 0)), step / 4))
+        assert fix.position is None and len(state.belief.places) <= LIVE_HYPOTHESES
+    assert len(asked) == 2

@@ -97,7 +97,7 @@ class Localiser:
         ):
             # The landmarks would know so clear a picture. This walker is off the map, and a search is mostly in vain.
             neighbours = Neighbours(np.empty(0, int), np.empty(0))
-            peaks = places.peaks(state.belief, site, PLACE_GUESSES, PEAK_SPACINGS * site.spacing_m)
+            peaks = places.peaks(places.pruned(state.belief), site, PLACE_GUESSES, PEAK_SPACINGS * site.spacing_m)
         else:
             neighbours, state = self._senses.nearest(frame.pixels, NEIGHBOURS), replace(state, unsought_s=0.0)
             state, _, peaks = self._weighed(state, frame, query, motion, neighbours, lambda _: True)
@@ -111,7 +111,7 @@ class Localiser:
         if verdict.state == State.FIXED:
             best, verdict = state.tracks[0], replace(verdict, attitude=search.attitude())
             state = replace(state, belief=places.pinned(site, best.position_m, np.nan_to_num(best.velocity)))
-        return verdict, neighbours, state
+        return verdict, neighbours, replace(state, belief=places.pruned(state.belief))
 
     def _by_sequence(self, state: WalkState, frame: WalkFrame, query: Query, motion: places.Motion) -> Outcome:
         site, neighbours = self._site, self._senses.nearest(frame.pixels, NEIGHBOURS)

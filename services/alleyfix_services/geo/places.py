@@ -118,9 +118,14 @@ def weighed(belief: Belief, evidence: Evidence, change: float, judges_off_map: b
     top = max(logs.max(), 0.0 if judges_off_map else -np.inf)
     chances = prior.chances * np.exp(logs - top)
     chances /= chances.sum() + ((unknown + change * LEAVE) * np.exp(-top) if judges_off_map else 0)
-    live = np.sort(np.argsort(-chances)[:LIVE_HYPOTHESES])
-    live = live[chances[live] > 1e-6 * chances.max()]
-    return Belief(prior.places[live], chances[live], prior.velocities[live])
+    return pruned(Belief(prior.places, chances, prior.velocities))
+
+
+def pruned(belief: Belief) -> Belief:
+    """The likeliest hypotheses. Carrying a belief multiplies them."""
+    live = np.sort(np.argsort(-belief.chances)[:LIVE_HYPOTHESES])
+    live = live[belief.chances[live] > 1e-6 * belief.chances.max(initial=0)]
+    return Belief(belief.places[live], belief.chances[live], belief.velocities[live])
 
 
 def pinned(site: Site, position_m: Floats, velocity: Floats) -> Belief:
