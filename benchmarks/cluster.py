@@ -94,9 +94,10 @@ class Cluster(ExitStack):
     def log(self, name: str) -> str:
         return (self.folder / f"{name}.log").read_text()
 
-    def memory_mb(self) -> float:
-        """Resident, mapped files included."""
-        return sum(psutil.Process(each.pid).memory_info().rss for each in self.processes.values()) / 1e6
+    def memory_mb(self, mapped: bool = True) -> float:
+        """Resident. Pages of mapped files come and go as the system sees fit, which could hide a leak."""
+        found = [psutil.Process(each.pid).memory_info() for each in self.processes.values()]
+        return sum(each.rss - (0 if mapped else each.shared) for each in found) / 1e6
 
     def cpu_s(self) -> dict[str, float]:
         return {name: sum(psutil.Process(each.pid).cpu_times()[:2]) for name, each in self.processes.items()}

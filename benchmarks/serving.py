@@ -32,7 +32,7 @@ def watching_memory(cluster):
 
     def watch():
         while not done.wait(1):
-            readings.append(cluster.memory_mb())
+            readings.append(cluster.memory_mb(mapped=False))
 
     (thread := threading.Thread(target=watch)).start()
     yield readings
