@@ -1,18 +1,15 @@
-"""Time an encoder beside eager PyTorch, turn and turn about; and, given a walk, one frame's stages."""
+"""Time an encoder beside eager PyTorch, turn and turn about."""
 
 import argparse
 import json
 import time
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import torch
-from prometheus_client import REGISTRY
 
 from alleyfix.maps.manifest import EncoderId
 from alleyfix.progress import Reporter
-from alleyfix_cli.stack import client_for
 from alleyfix_services.encoder.engine import EncoderOptions, Engine
 from alleyfix_services.encoder.export import BUILDERS
 from alleyfix_services.encoder.models import find_model
@@ -55,35 +52,12 @@ def race(name: str, weights: Path | None, device: Device, batches: tuple[int, ..
         )
 
 
-def stage_seconds() -> Counter:
-    samples = (sample for metric in REGISTRY.collect() for sample in metric.samples)
-    return Counter({each.labels["stage"]: each.value for each in samples if each.name == "alleyfix_stage_seconds_sum"})
-
-
-def stages(site: Path, walks: list[Path]) -> None:
-    with client_for(str(site), Reporter(), "", "verified", None, "auto", "") as client:
-        for walk in walks:
-            before, started_s = stage_seconds(), time.perf_counter()
-            frames = sum(1 for _ in client.track(walk))
-            spent = {"whole": time.perf_counter() - started_s, **(stage_seconds() - before)}
-            print(
-                json.dumps(
-                    {"walk": walk.name, **{name: round(1000 * total / frames, 1) for name, total in spent.items()}}
-                )
-            )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gpu", action="store_true", help="SALAD on CUDA, alone and in a batch of 64")
     parser.add_argument("--weights", type=Path, help="by default, the official ones")
-    parser.add_argument(
-        "--stages", type=Path, nargs="+", metavar="MAP WALK", help="milliseconds a frame, in each stage"
-    )
     options = parser.parse_args()
-    if options.stages:
-        stages(options.stages[0], options.stages[1:])
-    elif options.gpu:
+    if options.gpu:
         print(torch.cuda.get_device_name())
         race("salad", options.weights, Device.CUDA, (1, 64))
     else:

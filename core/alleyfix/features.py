@@ -59,7 +59,10 @@ def match(first: Floats, second: Floats, ratio: float = 0.85, groups: Ints | Non
     if groups is None:
         similarity[rows, best] = -1
     else:
-        similarity[groups[best][:, None] == groups] = -1
+        order = groups.argsort()
+        starts, ends = (np.searchsorted(groups[order], groups[best], side) for side in ("left", "right"))
+        for member in range((ends - starts).max()):
+            similarity[rows, order[np.minimum(starts + member, ends - 1)]] = -1
     clear = np.flatnonzero(1 - top < ratio**2 * (1 - similarity.max(1)))
     clear = clear[np.argsort(-top[clear], kind="stable")]
     clear = clear[np.unique(best[clear] if groups is None else groups[best[clear]], return_index=True)[1]]
