@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack
@@ -105,6 +106,13 @@ def search(source, village: Path, folder: Path) -> dict:
     }
 
 
+def forget(store: Path) -> None:
+    """Take its files out of the system's cache, so that start-up reads them from the disk."""
+    for path in filter(Path.is_file, store.rglob("*")):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def serve(source, village: Path, folder: Path) -> dict:
     """Each map in a cluster of its own. They take the walk's frames turn and turn about."""
     make_map(source, MapFolder(folder / "paper/site"))
@@ -114,6 +122,7 @@ def serve(source, village: Path, folder: Path) -> dict:
     with TemporaryDirectory() as first, TemporaryDirectory() as second, ExitStack() as stack:
         clusters, clients = {}, {}
         for name, scratch in (("small", first), ("paper", second)):
+            forget(folder / name)
             started_s = time.monotonic()
             clusters[name] = stack.enter_context(Cluster(Path(scratch), folder / name, 1))
             results[name] = {"start_s": round(time.monotonic() - started_s, 1)}

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +13,8 @@ from alleyfix.maps import store
 from alleyfix.maps.catalog import Catalog
 from alleyfix.maps.manifest import EncoderId, Manifest
 from alleyfix.maps.store import MapFolder
+from alleyfix_services.geo.readiness import Readiness
+from running import until
 from scenes import ORIGIN
 
 MANIFEST = Manifest(origin=ORIGIN, encoder=EncoderId(), options={}, captures=[], descriptor_sets={})
@@ -102,3 +105,14 @@ def test_a_server_that_starts_on_a_corrupt_version_serves_the_one_before(tmp_pat
     (new.folder / "a").write_text("evil")
     (catalog := Catalog([tmp_path], lasting=True)).vet_with(print)
     assert catalog.resolve(MapRef())[0].version == old.version
+
+
+def test_a_large_file_is_checked_once_the_server_is_ready(tmp_path, monkeypatch):
+    monkeypatch.setattr("alleyfix.maps.version.LARGE_BYTES", 3)
+    folder = MapFolder(tmp_path)
+    old, new = publish(folder, a="good"), publish(folder, a="fine")
+    (new.folder / "a").write_text("evil")
+    (catalog := Catalog([tmp_path], lasting=True)).vet_with(print)
+    assert catalog.resolve(MapRef())[0].version == new.version
+    assert Readiness(SimpleNamespace(catalog=catalog, prepare=print), [])()
+    until(lambda: catalog.resolve(MapRef())[0].version == old.version)

@@ -72,6 +72,7 @@ class Catalog:
         self._serving: dict[str, str] = {}
         self._swaps: dict[str, tuple[threading.Thread, float]] = {}
         self._refused: dict[MapRef, float] = {}  # Until when.
+        self._partly_checked: list[MapRef] = []
         self._lock, self._reading = threading.RLock(), threading.Lock()
         for folder in self._named.values():
             if not (lasting and folder.history()):
@@ -181,10 +182,16 @@ class Catalog:
                 except InputError as error:
                     self._refuse(ref, failure := error)
                 else:
-                    threading.Thread(target=self._verify_the_rest, args=(ref,), daemon=True).start()
+                    self._partly_checked.append(ref)
                     return ref.version
         folder.current_version()
         raise failure
+
+    def check_large_files(self) -> None:
+        """Start on those that were taken on trust. This is for after start-up, whose disk and cores it would take."""
+        with self._lock:
+            while self._partly_checked:
+                threading.Thread(target=self._verify_the_rest, args=(self._partly_checked.pop(),), daemon=True).start()
 
     def _verify_the_rest(self, ref: MapRef) -> None:
         try:

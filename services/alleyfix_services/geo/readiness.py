@@ -19,15 +19,20 @@ class Readiness:
 
     def __call__(self) -> bool:
         self._hub.catalog.refresh()
-        if not all([peer.any_serving() for peer in self._peers]):  # noqa: C419 (every peer is to be checked)
-            return False
+        peers_serve = all([peer.any_serving() for peer in self._peers])  # noqa: C419 (every peer is to be checked)
+        if peers_serve:
+            self._prepare()
+        if not self._unprepared:
+            self._hub.catalog.check_large_files()
+        return peers_serve and not self._unprepared
+
+    def _prepare(self) -> None:
         while self._unprepared:
             try:
                 self._hub.prepare(self._unprepared[-1])
             except UnavailableError as error:
                 log.warning("%s is not ready: %s", self._unprepared[-1].site, error)
-                return False
+                return
             except AlleyfixError as error:  # Its requests will say so too. The other sites are served.
                 log.error("%s cannot be served: %s", self._unprepared[-1].site, error)
             self._unprepared.pop()
-        return True
