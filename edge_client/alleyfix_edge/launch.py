@@ -37,6 +37,8 @@ def make_app(source: Iterable[Capture], **overrides: str) -> Any:
         Config.setall("graphics", {"width": WINDOW_PX[0], "height": WINDOW_PX[1], "maxfps": 30})
         Config.set("input", "mouse", "mouse,disable_multitouch")
         Config.remove_option("input", "%(name)s")  # Raw touch devices, which need privileges.
+    if platform == "linux":  # Kivy makes the app's folder but not its parent, which a new account lacks.
+        Path(os.environ.get("XDG_CONFIG_HOME", "~/.config")).expanduser().mkdir(parents=True, exist_ok=True)
     from kivy.core.text import DEFAULT_FONT, LabelBase
 
     LabelBase.register(DEFAULT_FONT, font)

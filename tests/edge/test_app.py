@@ -43,7 +43,7 @@ def test_a_walker_picks_a_sign_is_shown_the_turn_and_arrives(corner, tmp_path):
             "hotel",
             tmp_path,
         ]
-        subprocess.run(command, check=True, env=os.environ | {"XDG_CONFIG_HOME": str(tmp_path)})
+        subprocess.run(command, check=True, env=os.environ | {"XDG_CONFIG_HOME": str(tmp_path / "absent")})
     seen, reader = json.loads((tmp_path / "seen.json").read_text()), TextReader(CPU)
 
     def pixels(name, part=None):
