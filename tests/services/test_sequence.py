@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from alleyfix.fixes import State
-from alleyfix.maps.manifest import FRAME, PLAIN, VIEW, Calibration, DescriptorSet
+from alleyfix.maps.manifest import FRAME, VIEW, Calibration
 from alleyfix.media.sources import WalkFrame
 from alleyfix.signs import SIGNS, Reading, Sign
 from alleyfix_ingest.calibration import calibrate
@@ -25,7 +25,6 @@ def site():
     frames, edges = np.zeros(200, FRAME), np.column_stack([PLACES[:-1], PLACES[1:]])
     frames["position_m"][:, 1], frames["radius_m"] = PLACES, 1.0
     signs = [Sign("朝阳3巷15号", (0, 30, 2), 30, 1), *(Sign("房屋出租", (0, at, 2), at, 1) for at in range(0, 200, 10))]
-    sets = {PLAIN: DescriptorSet(descriptors="", calibration=Calibration(wrong_level=0.2, spread=0.05))}
     return Site(
         SimpleNamespace(
             origin=ORIGIN,
@@ -36,7 +35,8 @@ def site():
             has_points=False,
             array=lambda name: edges,
             path=lambda name: SimpleNamespace(read_bytes=lambda: SIGNS.dump_json(signs)),
-            manifest=SimpleNamespace(descriptor_sets=sets, heading_sigma_deg=0),
+            calibration=Calibration(wrong_level=0.2, spread=0.05),
+            manifest=SimpleNamespace(heading_sigma_deg=0),
         )
     )
 
