@@ -153,11 +153,21 @@ def real_photos(folder: Path, data: Path) -> list[Trial]:
     gardens, forest = data / "gardens-point", sorted((data / "forest-360").glob("*.jpg"))
     campus = build(folder / "map-gardens", gardens / "day_left", "--poses", gardens / "day_left.csv")
     path = build(folder / "map-forest", *forest[::2], "--gcp", data / "forest-360-gcp_list.txt")
-    left, right = (sorted((gardens / name).glob("*.jpg")) for name in ("day_left", "day_right"))
-    half = build(folder / "map-half", *left[:100], "--poses", gardens / "day_left.csv")
+    left, right, night = (sorted((gardens / name).glob("*.jpg")) for name in ("day_left", "day_right", "night_right"))
+    first = build(folder / "map-first-half", *left[:100], "--poses", gardens / "day_left.csv")
+    second = build(folder / "map-second-half", *left[100:], "--poses", gardens / "day_left.csv")
     trials = [
         Trial("Lund on Gardens", campus, partial(stranger, data / "lund")),
-        Trial("Gardens, unmapped half", half, partial(stranger, *right[110:])),
+        *(
+            Trial("Gardens, unmapped half", site, partial(stranger, *photos))
+            for site, photos in ((first, right[110:]), (second, right[:90]), (second, night[:90]))
+        ),
+        Trial(
+            "Gardens night, first half",
+            first,
+            partial(recorded, gardens / "night_right", gardens / "night_right.csv"),
+            ablate=False,
+        ),
     ]
     for time in ("day", "night"):
         files = gardens / f"{time}_right", gardens / f"{time}_right.csv"

@@ -10,6 +10,9 @@ SAMPLED_VIEWS, ROWS_AT_ONCE = 400, 4096
 FAR_M, FAR_SPACINGS, FAR_SHARE = 15.0, 4.0, 0.4
 # On a small or uniform map, the wrong matches vary too little to say how much a stranger's photo can.
 MIN_SPREAD_SHARE = 0.125
+# A small map has few look-alikes of its own, and a vocabulary fitted to it pushes its views apart. Neither makes
+# an unmapped street less like it. So wrong matches are taken to score at least this share of what right ones do.
+MIN_LEVEL_SHARE = 0.28
 
 
 def calibrate(descriptors: Floats, places_m: Floats) -> Calibration | None:
@@ -27,9 +30,8 @@ def calibrate(descriptors: Floats, places_m: Floats) -> Calibration | None:
     wrong, right = wrong[np.isfinite(wrong)], right[np.isfinite(right)]
     if len(wrong) == 0:
         return None
-    # A vocabulary fitted to a few views pushes them apart, below the 0 that unrelated pictures score.
-    level = max(0.0, float(wrong.mean()))
     same_place = float(np.median(right)) if len(right) else 1.0
+    level = max(0.0, MIN_LEVEL_SHARE * same_place, float(wrong.mean()))
     return Calibration(
         wrong_level=level, spread=max(float(wrong.std()), MIN_SPREAD_SHARE * (max(same_place, 0.5) - level), 0.01)
     )

@@ -41,12 +41,12 @@ def site():
     )
 
 
-def walk(site, looks_like, text=None, through_bytes=False):
+def walk(site, looks_like, text=None, through_bytes=False, likeness=0.45):
     """Each frame looks like the places listed for it."""
     state, fixes = WalkState(), []
     for time_s, places in enumerate(looks_like):
         similarities = np.max(
-            [0.1 + 0 * PLACES, *(0.1 + 0.35 * np.exp(-((PLACES - at) ** 2) / 18) for at in places)], axis=0
+            [0.1 + 0 * PLACES, *(0.1 + (likeness - 0.1) * np.exp(-((PLACES - at) ** 2) / 18) for at in places)], axis=0
         )
         best = np.argsort(-similarities)[:100]
         found = Neighbours(best, similarities[best])
@@ -102,4 +102,14 @@ def test_calibration_follows_the_encoders_own_scale():
         descriptors = own + shared * rng.standard_normal(512)
         descriptors /= np.linalg.norm(descriptors, axis=1, keepdims=True)
         levels.append(calibrate(descriptors, np.column_stack([PLACES, 0 * PLACES])).wrong_level)
-    assert levels[0] < 0.2 and levels[1] > 0.7
+    assert levels[0] < 0.25 and levels[1] > 0.7
+
+
+def test_a_map_with_no_look_alikes_of_its_own_does_not_fix_a_street_that_is_half_like_it(site):
+    rng = np.random.default_rng(0)
+    own = np.repeat(rng.standard_normal((40, 4096)), 5, axis=0) + 0.5 * rng.standard_normal((200, 4096))
+    descriptors = own / np.linalg.norm(own, axis=1, keepdims=True)  # Neighbours score 0.8.
+    site.version.calibration = calibrate(descriptors, np.column_stack([PLACES, 0 * PLACES]))
+    path = [[at] for at in range(40, 60)]
+    assert all(fix.position is None for fix in walk(site, path, likeness=0.4))
+    assert all(fix.position for fix in walk(site, path, likeness=0.7))
