@@ -94,9 +94,9 @@ class Cluster(ExitStack):
     def log(self, name: str) -> str:
         return (self.folder / f"{name}.log").read_text()
 
-    def memory_mb(self, mapped: bool = True) -> float:
+    def memory_mb(self, mapped: bool = True, of: str = "") -> float:
         """Resident. Pages of mapped files come and go as the system sees fit, which could hide a leak."""
-        found = [psutil.Process(each.pid).memory_info() for each in self.processes.values()]
+        found = [psutil.Process(each.pid).memory_info() for name, each in self.processes.items() if name.startswith(of)]
         return sum(each.rss - (0 if mapped else each.shared) for each in found) / 1e6
 
     def cpu_s(self) -> dict[str, float]:

@@ -150,6 +150,9 @@ def serve(source, village: Path, folder: Path) -> dict:
                     key: scores[key] for key in ("aed_m", "available", "wrong")
                 }
                 results[name]["memory_mb"] = round(clusters[name].memory_mb())
+                results[name]["unmapped_mb"] = {
+                    each: round(clusters[name].memory_mb(mapped=False, of=each)) for each in clusters[name].processes
+                }
     return results
 
 
