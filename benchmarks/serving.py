@@ -55,14 +55,16 @@ def overload(cluster, scripts, _):
     cpu_ms = {
         name: round(1000 * (now - before[name]) / len(steady.samples), 1) for name, now in cluster.cpu_s().items()
     }
+    crowd = measure(3 * capacity, duration_s=60)  # As the peak is measured: with no responder to take a share.
     with watching_memory(cluster) as memory_mb:
         heavy = measure(3 * capacity, urgent, 60)
     return {
         "capacity_phones": capacity,
         "cpu_ms_a_frame": cpu_ms,
         "peak_useful_fps": max(level.useful_fps for level in [*levels, steady]),
-        "overloaded_useful_fps": heavy.useful_fps,
-        "overloaded_positions_fps": heavy.positions_fps,
+        "overloaded_useful_fps": crowd.useful_fps,
+        "overloaded_positions_fps": crowd.positions_fps,
+        "others_useful_fps_beside_responder": heavy.useful_fps,
         "refusal_ms": heavy.refusal_ms,
         "responder_alone": alone.responder,
         "responder_overloaded": heavy.responder,
