@@ -31,7 +31,8 @@ def calibrate(descriptors: Floats, places_m: Floats) -> Calibration | None:
     if len(wrong) == 0:
         return None
     same_place = float(np.median(right)) if len(right) else 1.0
-    level = max(0.0, MIN_LEVEL_SHARE * same_place, float(wrong.mean()))
+    own_level = max(0.0, float(wrong.mean()))
     return Calibration(
-        wrong_level=level, spread=max(float(wrong.std()), MIN_SPREAD_SHARE * (max(same_place, 0.5) - level), 0.01)
+        wrong_level=max(own_level, MIN_LEVEL_SHARE * same_place),
+        spread=max(float(wrong.std()), MIN_SPREAD_SHARE * (max(same_place, 0.5) - own_level), 0.01),
     )
