@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from alleyfix.arrays import unit
 from alleyfix.fixes import State
 from alleyfix.maps.manifest import FRAME, VIEW, Calibration
 from alleyfix.media.sources import WalkFrame
@@ -99,16 +100,16 @@ def test_calibration_follows_the_encoders_own_scale():
     own = np.repeat(rng.standard_normal((40, 512)), 5, axis=0) + 0.5 * rng.standard_normal((200, 512))
     levels = []
     for shared in (0, 2):
-        descriptors = own + shared * rng.standard_normal(512)
-        descriptors /= np.linalg.norm(descriptors, axis=1, keepdims=True)
+        descriptors = unit(own + shared * rng.standard_normal(512))
         levels.append(calibrate(descriptors, np.column_stack([PLACES, 0 * PLACES])).wrong_level)
-    assert levels[0] < 0.25 and levels[1] > 0.7
+    assert levels[0] == pytest.approx(0.28 * 0.8, abs=0.01)  # The floor: neighbours score 0.8.
+    assert levels[1] > 0.7
 
 
 def test_a_map_with_no_look_alikes_of_its_own_does_not_fix_a_street_that_is_half_like_it(site):
     rng = np.random.default_rng(0)
     own = np.repeat(rng.standard_normal((40, 4096)), 5, axis=0) + 0.5 * rng.standard_normal((200, 4096))
-    descriptors = own / np.linalg.norm(own, axis=1, keepdims=True)  # Neighbours score 0.8.
+    descriptors = unit(own)  # Neighbours score 0.8.
     site.version.calibration = calibrate(descriptors, np.column_stack([PLACES, 0 * PLACES]))
     path = [[at] for at in range(40, 60)]
     assert all(fix.position is None for fix in walk(site, path, likeness=0.4))
