@@ -42,20 +42,20 @@ def site():
     )
 
 
-def walk(site, looks_like, text=None, through_bytes=False, likeness=0.45):
-    """Each frame looks like the places listed for it."""
-    state, fixes = WalkState(), []
-    for time_s, places in enumerate(looks_like):
+def walk(site, looks_like, text=None, through_bytes=False, likeness=0.45, pictures=None, fps=1):
+    """Each frame looks like the places listed for it. Its picture is the first one's, unless `pictures` says."""
+    state, fixes, likenesses = WalkState(), [], np.broadcast_to(likeness, len(looks_like))
+    for step, (places, peak) in enumerate(zip(looks_like, likenesses, strict=True)):
         similarities = np.max(
-            [0.1 + 0 * PLACES, *(0.1 + (likeness - 0.1) * np.exp(-((PLACES - at) ** 2) / 18) for at in places)], axis=0
+            [0.1 + 0 * PLACES, *(0.1 + (peak - 0.1) * np.exp(-((PLACES - at) ** 2) / 18) for at in places)], axis=0
         )
         best = np.argsort(-similarities)[:100]
         found = Neighbours(best, similarities[best])
         senses = SimpleNamespace(
             nearest=lambda *_, found=found: found, read=lambda _: [Reading(text, 1, (0, 0, 9, 9))] if text else []
         )
-        start = 70 * (places[0] if places else time_s)
-        fix, state = Localiser(site, senses).step(state, WalkFrame(paint(0)[:, start : start + 300], time_s))
+        start = 70 * (pictures[step] if pictures else places[0] if places else step)
+        fix, state = Localiser(site, senses).step(state, WalkFrame(paint(0)[:, start : start + 300], step / fps))
         fixes.append(fix)
         if through_bytes:
             assert len(state.to_bytes()) < 8000
@@ -79,6 +79,29 @@ def test_being_carried_off_and_leaving_the_map_give_no_stale_position(site):
     assert errors_m(fixes[4:5], [151])[0] < 1.5
     assert fixes[3].position is None or errors_m(fixes[3:4], [150])[0] < 2
     assert [fix.state for fix in fixes[-3:]] == [State.LOST] * 3
+
+
+PLAIN_THEN_MILD = [0.45] * 5 + [0.3] * 20
+
+
+def test_a_mild_likeness_to_the_maps_last_place_does_not_hold_a_walker_who_has_gone_on(site):
+    looks_like = [[max(at, 0)] for at in range(4, -21, -1)]
+    fixes = walk(site, looks_like, likeness=PLAIN_THEN_MILD, pictures=range(25))
+    assert all(fix.position for fix in fixes[:5])
+    assert not any(fix.position for fix in fixes[12:])
+
+
+@pytest.mark.parametrize("fps", [1, 2, 4])
+def test_a_mild_likeness_holds_a_walker_who_moves_along_the_map(site, fps):
+    path = 20 + 1.2 * np.arange(25) / fps
+    fixes = walk(site, path[:, None].tolist(), likeness=PLAIN_THEN_MILD, pictures=range(25), fps=fps)
+    assert max(errors_m(fixes, path)) < 2
+
+
+def test_a_mild_likeness_holds_a_walker_who_stands(site):
+    path = [*range(20, 28), *[27] * 117]
+    fixes = walk(site, [[at] for at in path], likeness=PLAIN_THEN_MILD + [0.3] * 100)
+    assert max(errors_m(fixes, path)) < 2
 
 
 def test_a_rare_sign_settles_two_places_and_a_common_one_or_another_number_does_not(site):

@@ -120,7 +120,8 @@ class Localiser:
         )
         fit_log = 0.0 if query.is_blank else float(evidence.at(site.around(peaks[0].place)[0]).max())
         heading_deg = guesses.heading_at(site, peaks[0].place, neighbours)
-        return verdicts.by_sequence(site, peaks, fit_log, state.unfixed_s, heading_deg), neighbours, state
+        verdict = verdicts.by_sequence(site, peaks, fit_log, motion.change, state.unfixed_s, heading_deg)
+        return verdict, neighbours, state
 
     def _weighed(
         self,

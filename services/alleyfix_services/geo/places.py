@@ -35,6 +35,7 @@ class Peak:
     chance: float  # With its neighbours'.
     position_m: Floats
     sigma_m: float
+    speed_m_s: float
 
 
 def _merged(places: Ints, chances: Floats, velocities: Floats) -> Belief:
@@ -79,12 +80,15 @@ def carried(belief: Belief, site: Site, motion: Motion) -> Belief:
         surprises_m = moves_m - velocities[:, None] * elapsed_s
         steady = (1 - SWERVE) * chances[:, None] * _normal(np.linalg.norm(surprises_m, axis=-1), steady_m) * fits
         steered = velocities[:, None] + VELOCITY_GAIN * surprises_m / max(elapsed_s, 0.25)
-        parts.append((np.tile(reached, len(chances)), steady.ravel(), steered.reshape(-1, 2)))
-        parts.append(
-            (reached, SWERVE * chances.sum() * _normal(walks_m, swerve_m) * fits, moves_m / max(elapsed_s, 0.25))
-        )
+        swerved = SWERVE * chances.sum() * _normal(walks_m, swerve_m) * fits
+        # The same picture again favours no place. Unscaled, it would favour dead ends, which have fewer ways out.
+        scale = (chances.sum() / (steady.sum() + swerved.sum() + 1e-300)) ** (1 - motion.change)
+        parts.append((np.tile(reached, len(chances)), scale * steady.ravel(), steered.reshape(-1, 2)))
+        parts.append((reached, scale * swerved, moves_m / max(elapsed_s, 0.25)))
     places, chances, velocities = map(np.concatenate, zip(*parts, strict=True))
-    kept = (1 - JUMP * motion.change) * np.exp(-((elapsed_s / FORGET_S) ** 2)) * belief.chances.sum()
+    # The same picture again brings no evidence to make up for what is forgotten, so little may be.
+    remembered = np.exp(-max(motion.change, 0.1) * (elapsed_s / FORGET_S) ** 2)
+    kept = (1 - JUMP * motion.change) * remembered * belief.chances.sum()
     return _merged(places, chances * kept / (chances.sum() + 1e-300), velocities)
 
 
@@ -146,6 +150,7 @@ def peaks(belief: Belief, site: Site, count: int, width_m: float) -> list[Peak]:
         own = left * (gaps_m[best] <= width_m)
         middle_m = np.average(positions_m, axis=0, weights=own)
         sigma_m = np.sqrt(np.average(((positions_m - middle_m) ** 2).sum(1), weights=own))
-        found.append(Peak(int(belief.places[best]), float(own.sum()), middle_m, float(sigma_m)))
+        speed_m_s = np.linalg.norm(np.average(belief.velocities, axis=0, weights=own))
+        found.append(Peak(int(belief.places[best]), float(own.sum()), middle_m, float(sigma_m), float(speed_m_s)))
         left -= own
     return sorted(found, key=lambda peak: -peak.chance)

@@ -18,6 +18,7 @@ RIVAL_SHARE = 0.5
 COAST_S, COAST_M_S = 2.0, 1.2
 SURE, PLAUSIBLE = 0.9, 0.15
 CONVINCING_LOG, HELD_S = 2.5, 20.0
+SLOW_M_S = 0.6  # Half a usual walking pace.
 SPACINGS_IN_RADIUS = 2.0
 
 
@@ -60,13 +61,15 @@ def by_geometry(site: Site, tracks: Sequence[Track], peaks: Sequence[Peak], may_
 
 
 def by_sequence(
-    site: Site, peaks: Sequence[Peak], fit_log: float, unfixed_s: float, heading_deg: float | None
+    site: Site, peaks: Sequence[Peak], fit_log: float, change: float, unfixed_s: float, heading_deg: float | None
 ) -> Verdict:
-    """On a map with no 3D points. `fit_log` is this frame's own evidence for the likeliest place."""
-    # A stranger's street can resemble one surveyed place mildly, frame after frame. Only a plain likeness starts a run.
-    supported = fit_log > (0 if unfixed_s <= HELD_S else CONVINCING_LOG)
-    if peaks and peaks[0].chance >= SURE and (supported or unfixed_s <= COAST_S):
-        best = peaks[0]
+    """On a map with no 3D points. `fit_log` is this frame's evidence for the best peak, weighed by its `change`."""
+    # A stranger's street can resemble one surveyed place mildly, frame after frame. So only a plain likeness starts
+    # a run, or keeps one going whose pictures move on while its place does not.
+    best = peaks[0]
+    stall = change * max(0.0, 1 - best.speed_m_s / SLOW_M_S)
+    supported = fit_log > CONVINCING_LOG * (stall * change if unfixed_s <= HELD_S else 1)
+    if best.chance >= SURE and (supported or unfixed_s <= COAST_S):
         parts_m = [RADIUS_SIGMAS * best.sigma_m, SPACINGS_IN_RADIUS * site.spacing_m, site.radius_m(best.place)]
         radius_m = float(np.linalg.norm(parts_m)) + (0 if supported else COAST_M_S * unfixed_s)
         return Verdict(State.FIXED if supported else State.COASTING, [best.position_m], heading_deg, radius_m)
