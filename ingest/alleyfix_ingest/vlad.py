@@ -9,13 +9,13 @@ from alleyfix.arrays import Floats, unit
 
 CLUSTERS = 32
 # Nearly a hard assignment, yet a patch halfway between two clusters does not flip with the rounding of FP16.
-SHARPNESS = 100.0
+SHARPNESS = 70.0
 
-# The floor is about one patch's residual: a cluster that holds less than that is not blown up to unit length.
+# The floor is a few patches' residual. A cluster that holds less is mostly noise, and is not blown up to unit length.
 GRAPH = """
 <ir_version: 9, opset_import: ["" : 18]>
 vlad (float[n, t, w] tokens) => (float[n, d] descriptors)
-<int64[1] one = {1}, int64[1] two = {2}, int64[1] end = {1000000}, float floor = {0.5}>
+<int64[1] one = {1}, int64[1] two = {2}, int64[1] end = {1000000}, float floor = {2.0}>
 {
     raw = Slice(tokens, one, end, one)
     patches = LpNormalization<axis = 2>(raw)
