@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 from alleyfix.errors import AlleyfixError
 from alleyfix.files import sync
 
-REVISION = 2  # Raise it when a stage's output changes, so that stored ones are made again.
+REVISION = 3  # Raise it when a stage's output changes, so that stored ones are made again.
 
 
 class Stages:
