@@ -1,5 +1,6 @@
 """A secured deployment of real processes on loopback, which the tests and the benchmarks break in turn."""
 
+import random
 import signal
 import socket
 import subprocess
@@ -21,9 +22,13 @@ ROLES = ("encoder", "index", "geo", "ingest")
 
 
 def free_addresses(count: int) -> list[str]:
-    with ExitStack() as held:
-        sockets = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [f"127.0.0.1:{each.getsockname()[1]}" for each in sockets]
+    """Below the ports that the system hands out, any of which another socket could take before a service binds it."""
+    found, ports = [], iter(range(random.randrange(10000, 32000), 32768))
+    while len(found) < count:
+        port = next(ports)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            found.append(f"127.0.0.1:{port}")
+    return found
 
 
 class Cluster(ExitStack):
