@@ -17,8 +17,8 @@ from alleyfix.maps.manifest import PLAIN
 from alleyfix.maps.store import MapFolder
 from alleyfix.maps.version import MapVersion
 from alleyfix.signs import SIGNS
-from alleyfix_ingest import compression
-from alleyfix_ingest.descriptor_sets import landmark_set, view_set
+from alleyfix_ingest.indexing import compression
+from alleyfix_ingest.indexing.descriptor_sets import landmark_set, view_set
 from alleyfix_ingest.stages import Stages, mapped_array
 
 VIEWS, MAIN_AXES, GAP_M = 228_304, 1024, 20.0

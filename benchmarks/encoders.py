@@ -10,11 +10,11 @@ import torch
 
 from alleyfix.maps.manifest import EncoderId
 from alleyfix.progress import Reporter
+from alleyfix.runtime import Device
 from alleyfix_services.encoder.engine import EncoderOptions, Engine
 from alleyfix_services.encoder.export import BUILDERS
 from alleyfix_services.encoder.models import find_model
 from alleyfix_services.encoder.networks.checkpoints import read_checkpoint
-from alleyfix_services.encoder.runtime import Device
 from alleyfix_services.encoder.weights import download
 
 ROUNDS, REPEATS = 10, 3

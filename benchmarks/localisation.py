@@ -20,19 +20,21 @@ from pathlib import Path
 import numpy as np
 
 import walks
-from alleyfix.fixes import MapRef, State, write_fixes
+from alleyfix.fixes import MapRef, State
+from alleyfix.formats.fixes import write_fixes
+from alleyfix.formats.tables import write_table
+from alleyfix.localisation.localiser import NEIGHBOURS, Localiser, Parts
+from alleyfix.localisation.query import Query
+from alleyfix.localisation.retrieval import baseline_fix
+from alleyfix.localisation.walk_state import WalkState
 from alleyfix.maps.catalog import Catalog
+from alleyfix.maps.site import Site
 from alleyfix.media.photos import decode, to_jpeg
 from alleyfix.progress import Reporter
 from alleyfix.rpc.encoding import EncoderClient
-from alleyfix.tables import write_table
-from alleyfix_cli.options import Role
-from alleyfix_cli.stack import StackOptions, running
-from alleyfix_services.geo.localiser import NEIGHBOURS, Localiser, Parts
-from alleyfix_services.geo.query import Query
-from alleyfix_services.geo.retrieval import IndexClient, Retriever, baseline_fix
-from alleyfix_services.geo.site import Site
-from alleyfix_services.geo.walk_state import WalkState
+from alleyfix_services.geo.retrieval import IndexClient, Retriever
+from alleyfix_services.roles import Role
+from alleyfix_services.stack import StackOptions, running
 from village import score
 
 VARIANTS = {

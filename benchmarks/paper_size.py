@@ -19,11 +19,11 @@ from alleyfix.maps.search import CompressedViews, ViewIndex, read_index
 from alleyfix.maps.store import MapFolder
 from alleyfix.media.sources import Walk
 from alleyfix.progress import Reporter
+from alleyfix.runtime import Graph
 from alleyfix_cli.evaluation.run import Trial
 from alleyfix_cli.evaluation.scoring import compare, figures
-from alleyfix_ingest import compression
+from alleyfix_ingest.indexing import compression
 from alleyfix_services.encoder.engine import EncoderOptions, Engine
-from alleyfix_services.encoder.runtime import Graph
 from cluster import Cluster
 from copies import VIEWS, Turner, make_map
 

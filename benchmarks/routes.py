@@ -10,8 +10,8 @@ import networkx as nx
 import numpy as np
 import shapely
 
-from alleyfix.geodesy import LatLon, distance_m
-from alleyfix_cli.stack import navigator_for
+from alleyfix.earth.geodesy import LatLon, distance_m
+from alleyfix_cli.targets import navigator_for
 
 ROUTES, DOOR_M = 100, 3.0
 

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from alleyfix.geodesy import LocalFrame
+from alleyfix.earth.geodesy import LocalFrame
 from alleyfix.maps.store import MapFolder
 from alleyfix.media.photos import to_jpeg
 from alleyfix.progress import Reporter

@@ -13,13 +13,13 @@ from pathlib import Path
 
 import numpy as np
 
+from alleyfix.earth.geodesy import turn_deg
 from alleyfix.files import InputFile
-from alleyfix.geodesy import turn_deg
+from alleyfix.formats.poses import read_poses
 from alleyfix.maps.store import MapFolder
 from alleyfix.media.sources import list_files
-from alleyfix.poses import read_poses
 from alleyfix_cli.console import ConsoleReporter
-from alleyfix_ingest.given_poses import poses_from_rows
+from alleyfix_ingest.georeference.given_poses import poses_from_rows
 from alleyfix_ingest.job import BuildJob
 from alleyfix_ingest.pipeline import placed
 

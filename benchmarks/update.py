@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from alleyfix.files import InputFile
+from alleyfix.formats.poses import read_poses
 from alleyfix.maps.store import MapFolder
-from alleyfix.poses import read_poses
 
 sys.path.append(str(Path(__file__).parent / "village"))
 import make_village as maker

@@ -10,16 +10,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from alleyfix.cameras import cut_view, rotation_from
 from alleyfix.client import SENT_SIDE_PX
 from alleyfix.files import InputFile
+from alleyfix.formats.poses import Pose, PoseRow, read_poses
+from alleyfix.geometry.panoramas import cut_view
+from alleyfix.geometry.rotations import rotation_from
 from alleyfix.maps.manifest import PLAIN
 from alleyfix.maps.store import MapFolder
 from alleyfix.media.photos import decode
 from alleyfix.media.sources import Walk, WalkFrame
-from alleyfix.poses import Pose, PoseRow, read_poses
 from alleyfix_edge.frames import Capture, Reducer
-from alleyfix_ingest.describe import plan_views
+from alleyfix_ingest.indexing.describe import plan_views
 from alleyfix_ingest.pipeline import VIEW_SPACING_M
 
 Frames = Iterator[tuple[WalkFrame, PoseRow]]

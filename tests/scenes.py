@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from alleyfix.cameras import cut_view, panorama_pixels, panorama_rays, rotation_from
-from alleyfix.geodesy import LocalFrame
+from alleyfix.earth.geodesy import LocalFrame
+from alleyfix.geometry.panoramas import cut_view, panorama_pixels, panorama_rays
+from alleyfix.geometry.rotations import rotation_from
 
 ORIGIN = LocalFrame(23.13, 113.35, 10.0)
 PX_PER_M, WALL_M, PAINT_M = 80, 5, 200

@@ -7,12 +7,13 @@ from types import SimpleNamespace
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from alleyfix.cameras import panorama_pixels, rotation_from
 from alleyfix.files import InputFile
+from alleyfix.geometry.panoramas import panorama_pixels
+from alleyfix.geometry.rotations import rotation_from
 from alleyfix.maps.store import MapFolder
 from alleyfix.media.sources import list_files
 from alleyfix.progress import Reporter
-from alleyfix_ingest.alleys import alley_edges
+from alleyfix_ingest.indexing.alleys import alley_edges
 from alleyfix_ingest.job import BuildJob
 from alleyfix_ingest.pipeline import placed
 from scenes import ORIGIN, write_video

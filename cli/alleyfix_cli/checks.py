@@ -42,7 +42,7 @@ def _one_wheel(prefix: str, module: str) -> str:
 
 def _encoder() -> str:
     wheel = _one_wheel("onnxruntime", "onnxruntime")
-    from alleyfix_services.encoder.runtime import Device, provider_for
+    from alleyfix.runtime import Device, provider_for
 
     return f"{wheel}, running on {provider_for(Device.AUTO)}"
 

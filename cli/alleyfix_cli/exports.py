@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 import pycolmap
 
-from alleyfix.cameras import rotation_from
 from alleyfix.errors import InputError
 from alleyfix.files import write_text
+from alleyfix.formats.tables import write_table
+from alleyfix.geometry.rotations import rotation_from
 from alleyfix.maps.version import MapVersion
-from alleyfix.tables import write_table
 
 COLUMNS = ("time_s", "image", "video", "lat", "lon", "height_m", "heading_deg", "pitch_deg", "roll_deg", "radius_m")
 GUESSED_FOCAL_DIAGONALS = 0.65  # A phone's main camera.

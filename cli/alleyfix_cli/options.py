@@ -1,20 +1,9 @@
 """Arguments that several commands share."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
-
-
-class Role(StrEnum):
-    GEO = "geo"
-    ENCODER = "encoder"
-    INDEX = "index"
-    INGEST = "ingest"
-
-
-DEFAULT_ADDRESSES = {role: f"127.0.0.1:{port}" for port, role in enumerate(Role, 50051)}
 
 DeviceName = Literal["auto", "cpu", "cuda"]
 MapArgument = Annotated[

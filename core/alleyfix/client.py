@@ -16,14 +16,14 @@ import numpy as np
 
 from alleyfix.access.links import Server
 from alleyfix.arrays import Floats
+from alleyfix.earth.geodesy import LatLon, LocalFrame
 from alleyfix.errors import InputError, OverloadedError, UnavailableError
 from alleyfix.files import InputFile
 from alleyfix.fixes import Fix, MapRef, Method
-from alleyfix.geodesy import LatLon, LocalFrame
 from alleyfix.media.photos import shrink, to_jpeg
 from alleyfix.media.sources import Walk, WalkFrame, is_video, photo_frame
 from alleyfix.media.tags import read_tags
-from alleyfix.routes import Found, Route
+from alleyfix.navigation.routes import Found, Route
 from alleyfix.rpc import wire
 from alleyfix.rpc.channels import calling, connect, terms
 from alleyfix.v1 import geo_pb2, geo_pb2_grpc

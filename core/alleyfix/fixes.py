@@ -1,14 +1,9 @@
-"""The answer for one frame, and the fixes file."""
+"""The answer for one frame."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from pathlib import Path
 
-from alleyfix.geodesy import LatLon
-from alleyfix.tables import write_table
-
-COLUMNS = ("time_s", "image", "state", "lat", "lon", "heading_deg", "radius_m", "guess_lat", "guess_lon")
+from alleyfix.earth.geodesy import LatLon
 
 
 class Method(StrEnum):
@@ -110,7 +105,3 @@ class Fix:
             "x": round(self.converted.x, 8) if self.converted else None,
             "y": round(self.converted.y, 8) if self.converted else None,
         }
-
-
-def write_fixes(path: Path, fixes: Iterable[Fix], converted: bool = False) -> None:
-    write_table(path, (*COLUMNS, "crs", "x", "y") if converted else COLUMNS, (fix.row() for fix in fixes))

@@ -8,31 +8,31 @@ import numpy as np
 
 from alleyfix.calls import Call, Priority, acting_for, current_call
 from alleyfix.errors import InputError
-from alleyfix.gpx import read_gpx
+from alleyfix.formats.control_points import read_control_points
+from alleyfix.formats.gpx import read_gpx
+from alleyfix.formats.poses import read_poses
 from alleyfix.maps.manifest import PLAIN, Capture, EncoderId, Manifest
 from alleyfix.maps.store import MapFolder
 from alleyfix.maps.version import Geometry, MapVersion
 from alleyfix.maps.views import FOV_DEG, PITCH_DEG
 from alleyfix.media.video import RATE_HZ
-from alleyfix.poses import read_poses
 from alleyfix.progress import Reporter
 from alleyfix.rpc.encoding import EncoderClient
-from alleyfix_ingest import placing
-from alleyfix_ingest.capture import IMAGERY, Survey
-from alleyfix_ingest.control_points import read_control_points
-from alleyfix_ingest.describe import Describer, plan_views
-from alleyfix_ingest.descriptor_sets import describe, digest, landmark_set, view_set
-from alleyfix_ingest.given_poses import poses_from_rows
-from alleyfix_ingest.gps import gps_fixes
+from alleyfix_ingest.capture.gps import gps_fixes
+from alleyfix_ingest.capture.survey import IMAGERY, Survey
+from alleyfix_ingest.georeference import methods
+from alleyfix_ingest.georeference.control import MIN_CONTROLS
+from alleyfix_ingest.georeference.given_poses import poses_from_rows
+from alleyfix_ingest.georeference.marks import unsampled_times
+from alleyfix_ingest.georeference.placement import Placement
+from alleyfix_ingest.indexing.describe import Describer, plan_views
+from alleyfix_ingest.indexing.descriptor_sets import describe, digest, landmark_set, view_set
+from alleyfix_ingest.indexing.signs import write_signs
+from alleyfix_ingest.indexing.tables import write_tables
 from alleyfix_ingest.job import BuildJob
-from alleyfix_ingest.marks import unsampled_times
-from alleyfix_ingest.placement import Placement
-from alleyfix_ingest.reconstruction import Reconstruction
-from alleyfix_ingest.report import summary
-from alleyfix_ingest.sfm.control import MIN_CONTROLS
-from alleyfix_ingest.signs import write_signs
+from alleyfix_ingest.report.page import summary
+from alleyfix_ingest.sfm.reconstruction import Reconstruction
 from alleyfix_ingest.stages import Stages
-from alleyfix_ingest.tables import write_tables
 from alleyfix_ingest.update.merging import Merge
 from alleyfix_ingest.update.overlap import overlap_of
 from alleyfix_ingest.update.registration import by_map
@@ -63,13 +63,13 @@ def placed(job: BuildJob, folder: MapFolder, reporter: Reporter) -> Iterator[tup
             better = "the poses" if rows else "the control points" if controls else "the map's own points"
             reporter.note(f"{track.label} is not used: {better} are more accurate")
         if rows:
-            yield work, placing.by_poses(work, poses_from_rows(survey, rows), origin)
+            yield work, methods.by_poses(work, poses_from_rows(survey, rows), origin)
         elif controls:
-            yield work, placing.by_control_points(work, controls, job.gcp_accuracy_m, origin)
+            yield work, methods.by_control_points(work, controls, job.gcp_accuracy_m, origin)
         elif base and base.has_points:
             yield work, by_map(work, base)
         else:
-            yield work, placing.by_gps(work, gps_fixes(survey, track, reporter), origin)
+            yield work, methods.by_gps(work, gps_fixes(survey, track, reporter), origin)
 
 
 def build_map(job: BuildJob, folder: MapFolder, encoder: EncoderClient, reporter: Reporter) -> MapVersion:

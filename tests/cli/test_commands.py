@@ -7,7 +7,7 @@ import numpy as np
 import pycolmap
 import pytest
 
-from alleyfix.fixes import COLUMNS
+from alleyfix.formats.fixes import COLUMNS
 from alleyfix.maps.store import MapFolder
 from running import ROOT, alleyfix, closed_port, read_rows, refusal
 from scenes import plan_error_m

@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from alleyfix.geodesy import LocalFrame
+from alleyfix.earth.geodesy import LocalFrame
 from alleyfix.maps.manifest import EncoderId, Manifest
 from alleyfix.maps.store import MapFolder
 

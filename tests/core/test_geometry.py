@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from alleyfix.cameras import angles_of, panorama_pixels, panorama_rays, rotation_from
-from alleyfix.geodesy import LatLon, LocalFrame, distance_m
+from alleyfix.earth.geodesy import LatLon, LocalFrame, distance_m
+from alleyfix.geometry.panoramas import panorama_pixels, panorama_rays
+from alleyfix.geometry.rotations import angles_of, rotation_from
 from alleyfix.maps.views import YAWS_DEG, cut_views
 from scenes import Scene
 

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from alleyfix.errors import InputError
 from alleyfix.files import InputFile
-from alleyfix.fixes import Fix, State, write_fixes
-from alleyfix.names import NameIndex
-from alleyfix.poses import pose_from_name, read_poses
+from alleyfix.fixes import Fix, State
+from alleyfix.formats.fixes import write_fixes
+from alleyfix.formats.names import NameIndex
+from alleyfix.formats.poses import pose_from_name, read_poses
 from running import read_rows
 
 

@@ -24,7 +24,7 @@ def test_the_committed_stubs_are_current(tmp_path, name):
     [
         ("alleyfix.v1.geo_pb2", {"grpc", "numpy"}),
         ("alleyfix_cli.main", {"grpc", "numpy", "onnxruntime"}),
-        ("alleyfix_cli.stack, alleyfix_services.geo.service, alleyfix_ingest.service", {"torch"}),
+        ("alleyfix_cli.targets, alleyfix_services.geo.grpc.service, alleyfix_ingest.service.servicer", {"torch"}),
     ],
 )
 def test_imports_stay_light(module, absent):

@@ -4,7 +4,7 @@ import pytest
 from alleyfix.arrays import unit
 from alleyfix.errors import InputError
 from alleyfix.maps.search import CompressedLandmarks, CompressedViews, ViewIndex, read_index
-from alleyfix_ingest import compression
+from alleyfix_ingest.indexing import compression
 
 
 def test_search_is_exact():

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from alleyfix.crs import answer_system
+from alleyfix.earth.crs import answer_system
+from alleyfix.earth.geodesy import LatLon, distance_m
 from alleyfix.errors import InputError
-from alleyfix.geodesy import LatLon, distance_m
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from alleyfix.runtime import CPU
 from alleyfix.signs import plain_text
 from alleyfix_edge.launch import FONTS
-from alleyfix_services.encoder.runtime import CPU
 from alleyfix_services.encoder.text import TextReader
 from running import serving
 from scenes import save

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from alleyfix.errors import InputError
 from alleyfix.files import InputFile
-from alleyfix_ingest.control_points import parse_control_points, read_control_points
+from alleyfix.formats.control_points import parse_control_points, read_control_points
 from running import shared
 
 

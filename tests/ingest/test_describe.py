@@ -5,7 +5,7 @@ import pytest
 
 from alleyfix.maps.manifest import FRAME
 from alleyfix.progress import Reporter
-from alleyfix_ingest.describe import SAVE_EVERY, Describer, plan_views
+from alleyfix_ingest.indexing.describe import SAVE_EVERY, Describer, plan_views
 
 
 def test_encoding_resumes_from_its_last_save_with_the_same_descriptors(tmp_path):

@@ -7,12 +7,12 @@ from PIL.ExifTags import GPS, IFD
 
 from alleyfix.errors import InputError
 from alleyfix.files import InputFile
+from alleyfix.formats.poses import Pose, interpolate, read_poses
 from alleyfix.media.sources import list_files
-from alleyfix.poses import Pose, interpolate, read_poses
 from alleyfix.progress import Reporter
-from alleyfix_ingest.capture import Survey
-from alleyfix_ingest.given_poses import poses_from_rows
-from alleyfix_ingest.gps import gps_fixes
+from alleyfix_ingest.capture.gps import gps_fixes
+from alleyfix_ingest.capture.survey import Survey
+from alleyfix_ingest.georeference.given_poses import poses_from_rows
 from alleyfix_ingest.stages import Stages
 from scenes import Scene, save, write_video
 

@@ -6,8 +6,8 @@ import pytest
 
 from alleyfix.errors import InputError
 from alleyfix.files import InputFile
-from alleyfix.gpx import read_gpx
-from alleyfix_ingest.gopro import gps_samples
+from alleyfix.formats.gpx import read_gpx
+from alleyfix_ingest.capture.gopro import gps_samples
 from running import shared
 from scenes import Scene, write_video
 from surveys import Walked, place

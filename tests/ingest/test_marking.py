@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from alleyfix.files import InputFile
+from alleyfix.formats.control_points import read_control_points
 from alleyfix.media.video import frame_at, sample_video
-from alleyfix_ingest.control_points import read_control_points
 from running import serving
 from scenes import Scene, write_video
 

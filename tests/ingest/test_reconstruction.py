@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from alleyfix.cameras import panorama_pixels
+from alleyfix.earth.geodesy import turn_deg
 from alleyfix.errors import InputError
 from alleyfix.files import InputFile
-from alleyfix.geodesy import turn_deg
-from alleyfix.poses import read_poses
-from alleyfix_ingest.report import summary, survey_report
+from alleyfix.formats.poses import read_poses
+from alleyfix.geometry.panoramas import panorama_pixels
+from alleyfix_ingest.report.page import summary, survey_report
 from running import shared
 from scenes import ORIGIN, Scene, paint, write_poses
 from surveys import Stagelog, Walked, control_file, control_rows, film, place, route

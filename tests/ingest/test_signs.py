@@ -1,9 +1,9 @@
 import pytest
 
 from alleyfix.media.photos import decode
+from alleyfix.runtime import CPU
 from alleyfix.signs import Sign, plain_text
-from alleyfix_ingest.signs import merged
-from alleyfix_services.encoder.runtime import CPU
+from alleyfix_ingest.indexing.signs import merged
 from alleyfix_services.encoder.text import TextReader
 from running import shared
 

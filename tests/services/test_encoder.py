@@ -8,14 +8,15 @@ import onnxruntime
 import pytest
 import torch
 
+from alleyfix import runtime
 from alleyfix.arrays import unit
 from alleyfix.errors import InputError, UnavailableError
 from alleyfix.files import sha256_of
 from alleyfix.maps.manifest import EncoderId
 from alleyfix.media.photos import squash
 from alleyfix.progress import Reporter
-from alleyfix_ingest.vlad import fit_vlad
-from alleyfix_services.encoder import models, runtime, weights
+from alleyfix_ingest.indexing.vlad import fit_vlad
+from alleyfix_services.encoder import models, weights
 from alleyfix_services.encoder.engine import EncoderOptions, Engine
 from alleyfix_services.encoder.networks import dinov2
 from alleyfix_services.encoder.networks.checkpoints import read_checkpoint

@@ -10,11 +10,11 @@ from alleyfix.maps.manifest import EncoderId
 from alleyfix.maps.search import CompressedViews, ViewIndex, fill
 from alleyfix.media.photos import decode, squash
 from alleyfix.progress import Reporter
-from alleyfix_ingest.compression import trained_for_views
-from alleyfix_ingest.vlad import fit_vlad
+from alleyfix.runtime import CPU, CUDA, Device, Graph
+from alleyfix_ingest.indexing.compression import trained_for_views
+from alleyfix_ingest.indexing.vlad import fit_vlad
 from alleyfix_services.encoder.engine import EncoderOptions, Engine
 from alleyfix_services.encoder.models import IN_THE_PAPER
-from alleyfix_services.encoder.runtime import CPU, CUDA, Device, Graph
 from running import shared
 from stand_ins import write_checkpoint
 

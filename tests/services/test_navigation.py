@@ -9,11 +9,11 @@ from scipy.spatial import KDTree
 from alleyfix.errors import InputError, NotFoundError
 from alleyfix.files import InputFile
 from alleyfix.maps.manifest import FRAME, PLAIN, DescriptorSet
+from alleyfix.maps.site import Site
+from alleyfix.navigation.directory import find_places
+from alleyfix.navigation.operations import NamedPlace, Operations, read_places
+from alleyfix.navigation.router import Router
 from alleyfix.signs import SIGNS, Sign
-from alleyfix_services.geo.navigation.directory import find_places
-from alleyfix_services.geo.navigation.operations import NamedPlace, Operations, read_places
-from alleyfix_services.geo.navigation.routes import Router
-from alleyfix_services.geo.site import Site
 from running import alleyfix, refusal
 from scenes import ORIGIN, plan_error_m
 

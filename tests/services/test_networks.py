@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from alleyfix.maps.manifest import EncoderId
+from alleyfix.runtime import CPU
 from alleyfix_services.encoder.export import BUILDERS, export
 from alleyfix_services.encoder.models import IN_THE_PAPER, MODELS, OWN_MODEL, Precision
 from alleyfix_services.encoder.network import Network
-from alleyfix_services.encoder.runtime import CPU
 from alleyfix_services.encoder.weights import Graphs
 from stand_ins import write_checkpoint
 

@@ -14,8 +14,8 @@ from alleyfix.rpc.channels import terms
 from alleyfix.rpc.replicas import Replicas
 from alleyfix.v1 import geo_pb2
 from alleyfix_services.encoder.batching import MOST_WAITING, Batcher
-from alleyfix_services.geo.streams import Stream
-from alleyfix_services.geo.workers import Workers
+from alleyfix_services.geo.grpc.streams import Stream
+from alleyfix_services.geo.walks.workers import Workers
 from running import until
 
 

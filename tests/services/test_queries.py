@@ -11,19 +11,19 @@ from PIL import Image
 from PIL.ExifTags import Base
 
 from alleyfix.client import Client
-from alleyfix.crs import answer_system
+from alleyfix.earth.crs import answer_system
+from alleyfix.earth.geodesy import distance_m, turn_deg
 from alleyfix.errors import InputError
 from alleyfix.fixes import Advice, Hints, State
-from alleyfix.geodesy import distance_m, turn_deg
+from alleyfix.localisation.localiser import Localiser, Parts
+from alleyfix.localisation.place_filter import LIVE_HYPOTHESES
+from alleyfix.localisation.retrieval import Neighbours
+from alleyfix.localisation.walk_state import WalkState
+from alleyfix.maps.site import Site
 from alleyfix.maps.store import MapFolder
 from alleyfix.media.photos import decode
 from alleyfix.media.sources import WalkFrame
 from alleyfix.signs import SIGNS, plain_text
-from alleyfix_services.geo.localiser import Localiser, Parts
-from alleyfix_services.geo.places import LIVE_HYPOTHESES
-from alleyfix_services.geo.retrieval import Neighbours
-from alleyfix_services.geo.site import Site
-from alleyfix_services.geo.walk_state import WalkState
 from running import alleyfix, read_rows, refusal
 from scenes import ORIGIN, Scene, plan_error_m, write_video
 

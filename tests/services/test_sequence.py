@@ -7,14 +7,14 @@ import pytest
 
 from alleyfix.arrays import unit
 from alleyfix.fixes import State
+from alleyfix.localisation.calibration import calibrate
+from alleyfix.localisation.localiser import Localiser
+from alleyfix.localisation.retrieval import Neighbours
+from alleyfix.localisation.walk_state import WalkState
 from alleyfix.maps.manifest import FRAME, VIEW, Calibration
+from alleyfix.maps.site import Site
 from alleyfix.media.sources import WalkFrame
 from alleyfix.signs import SIGNS, Reading, Sign
-from alleyfix_ingest.calibration import calibrate
-from alleyfix_services.geo.localiser import Localiser
-from alleyfix_services.geo.retrieval import Neighbours
-from alleyfix_services.geo.site import Site
-from alleyfix_services.geo.walk_state import WalkState
 from scenes import ORIGIN, paint, plan_error_m
 
 PLACES = np.arange(200)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from alleyfix.client import Client
+from alleyfix.earth.geodesy import LatLon
 from alleyfix.fixes import Hints, State
-from alleyfix.geodesy import LatLon
 from alleyfix.media.sources import WalkFrame
 from edge_doubles import HeldCamera, walking
 from running import copy_map, serving, until

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from alleyfix.errors import InputError
-from alleyfix_cli.options import DeviceOption, ExactOption, GpxOffsetOption, GpxOption, Role, WeightsOption
+from alleyfix_cli.options import DeviceOption, ExactOption, GpxOffsetOption, GpxOption, WeightsOption
+from alleyfix_services.roles import Role
 
 
 def build(
@@ -38,11 +39,11 @@ def build(
     from alleyfix.media.sources import list_files
     from alleyfix.rpc.encoding import EncoderClient
     from alleyfix_cli.console import ConsoleReporter
-    from alleyfix_cli.stack import StackOptions, running
     from alleyfix_ingest.job import BuildJob
     from alleyfix_ingest.pipeline import build_map
-    from alleyfix_ingest.remote import build_remotely
+    from alleyfix_ingest.service.remote import build_remotely
     from alleyfix_services.encoder.engine import EncoderOptions
+    from alleyfix_services.stack import StackOptions, running
 
     poses_file, gcp_file, gpx_file = (InputFile.at(path) if path else None for path in (poses, gcp, gpx))
     model = EncoderOptions.of(encoder, weights, device, exact)

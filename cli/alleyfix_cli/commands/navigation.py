@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from alleyfix.errors import InputError, UnavailableError
-from alleyfix_cli.options import DEFAULT_ADDRESSES, MapArgument, Role, SiteOption
+from alleyfix_cli.options import MapArgument, SiteOption
+from alleyfix_services.roles import DEFAULT_ADDRESSES, Role
 
 if TYPE_CHECKING:
     from alleyfix.client import Client
-    from alleyfix.geodesy import LatLon
+    from alleyfix.earth.geodesy import LatLon
 
 WHOLE_MATCH, PART_MATCH = 0.999, 0.8
 
@@ -27,8 +28,8 @@ def places(
     """Look for a place, or load your own list of places into a map."""
     from alleyfix.files import InputFile
     from alleyfix.maps.store import MapFolder
-    from alleyfix_cli.stack import map_folder, navigator_for
-    from alleyfix_services.geo.navigation.operations import Operations, read_places
+    from alleyfix.navigation.operations import Operations, read_places
+    from alleyfix_cli.targets import map_folder, navigator_for
 
     if not (text or load):
         raise InputError("give a text to look for, or a list to --load")
@@ -70,7 +71,7 @@ def route(
     site: SiteOption = "",
 ) -> None:
     """Find the way along surveyed, open alleys."""
-    from alleyfix_cli.stack import navigator_for
+    from alleyfix_cli.targets import navigator_for
 
     with navigator_for(target, site) as client:
         found = client.route(_one_place(client, start), _one_place(client, end))

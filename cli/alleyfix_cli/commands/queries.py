@@ -42,7 +42,7 @@ def locate(
     from alleyfix.media.sources import is_video, list_files, photo_times_s
     from alleyfix.media.tags import read_tags
     from alleyfix_cli.console import ConsoleReporter
-    from alleyfix_cli.stack import client_for
+    from alleyfix_cli.targets import client_for
 
     files = list_files(images)
     if video := next(filter(is_video, files), None):
@@ -104,11 +104,11 @@ def track(
     """Follow a walk frame by frame."""
     from alleyfix.client import SENT_SIDE_PX
     from alleyfix.files import InputFile
-    from alleyfix.fixes import write_fixes
-    from alleyfix.gpx import read_gpx
+    from alleyfix.formats.fixes import write_fixes
+    from alleyfix.formats.gpx import read_gpx
     from alleyfix.media.sources import Walk
     from alleyfix_cli.console import ConsoleReporter
-    from alleyfix_cli.stack import client_for
+    from alleyfix_cli.targets import client_for
 
     source = Walk(walk, read_gpx(InputFile.at(gpx), gpx_offset) if gpx else None)
     source.refuse_overwriting(out)
@@ -141,7 +141,7 @@ def evaluate(
     from alleyfix_cli.console import ConsoleReporter
     from alleyfix_cli.evaluation.report import read_run, summary, write_report
     from alleyfix_cli.evaluation.run import Trial
-    from alleyfix_cli.stack import client_for, map_folder
+    from alleyfix_cli.targets import client_for, map_folder
 
     trial = Trial(Walk(walk), truth)
     earlier = [read_run(folder) for folder in compare or []]

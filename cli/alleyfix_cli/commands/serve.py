@@ -7,15 +7,8 @@ from typing import Annotated
 
 import typer
 
-from alleyfix_cli.options import (
-    DEFAULT_ADDRESSES,
-    DeviceOption,
-    ExactOption,
-    RedisOption,
-    Role,
-    SecretsOption,
-    WeightsOption,
-)
+from alleyfix_cli.options import DeviceOption, ExactOption, RedisOption, SecretsOption, WeightsOption
+from alleyfix_services.roles import DEFAULT_ADDRESSES, Role
 
 DEFAULT_HTTP = "127.0.0.1:8051"
 
@@ -59,8 +52,8 @@ def serve(
     from alleyfix.logs import log_as_json
     from alleyfix.maps.catalog import Catalog
     from alleyfix_cli.console import ConsoleReporter
-    from alleyfix_cli.stack import StackOptions, running
     from alleyfix_services.encoder.engine import EncoderOptions
+    from alleyfix_services.stack import StackOptions, running
 
     log_as_json()
     options = StackOptions(

@@ -24,7 +24,7 @@ def mark(
 
     from alleyfix.access.links import is_loopback, split_address
     from alleyfix.media.sources import list_files
-    from alleyfix_ingest.marking import Marking, marking_app
+    from alleyfix_ingest.marking.page import Marking, marking_app
 
     if not is_loopback(listen):
         raise InputError(
@@ -50,12 +50,12 @@ def rig(
 ) -> None:
     """Find a rig's time offset, and write the ground truth of its phone video."""
     from alleyfix.client import SENT_SIDE_PX
+    from alleyfix.formats.tables import write_table
     from alleyfix.maps.store import MapFolder
     from alleyfix.media.sources import Walk
-    from alleyfix.tables import write_table
     from alleyfix_cli.console import ConsoleReporter
-    from alleyfix_cli.stack import client_for
-    from alleyfix_ingest.rig import synchronise
+    from alleyfix_cli.targets import client_for
+    from alleyfix_ingest.georeference.rig import synchronise
 
     walk, version = Walk([video]), MapFolder(map_folder).open()
     walk.refuse_overwriting(out)

@@ -11,22 +11,22 @@ from alleyfix.client import Client, Plan
 from alleyfix.errors import AlleyfixError, InputError
 from alleyfix.files import InputFile, write_text
 from alleyfix.fixes import Method
+from alleyfix.formats.tables import write_table
 from alleyfix.maps.catalog import Catalog
 from alleyfix.maps.manifest import PLAIN
 from alleyfix.maps.store import MapFolder
 from alleyfix.pages import render
 from alleyfix.progress import Reporter
 from alleyfix.rpc.encoding import EncoderClient
-from alleyfix.tables import write_table
 from alleyfix_cli.evaluation.plots import colour_of, error_bars, error_curve, error_plan
 from alleyfix_cli.evaluation.report import write_report
 from alleyfix_cli.evaluation.run import Run, Trial
 from alleyfix_cli.evaluation.scoring import figures
-from alleyfix_cli.options import Role
-from alleyfix_cli.stack import StackOptions, running
-from alleyfix_ingest.reencoding import reencode
+from alleyfix_ingest.indexing.reencoding import reencode
 from alleyfix_services.encoder.engine import EncoderOptions
 from alleyfix_services.encoder.models import IN_THE_PAPER, find_model
+from alleyfix_services.roles import Role
+from alleyfix_services.stack import StackOptions, running
 
 FIGURES = ("aed_m", "med_m", "recall_1m", "recall_5m", "recall_25m", "available", "wrong")
 COLUMNS = ("encoder", "dimensions", "precision", *FIGURES, "ms_a_frame", "failure")

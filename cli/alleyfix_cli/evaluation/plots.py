@@ -8,7 +8,7 @@ from matplotlib.colors import LogNorm
 
 from alleyfix.arrays import Floats
 from alleyfix.client import Plan
-from alleyfix.geodesy import LatLon
+from alleyfix.earth.geodesy import LatLon
 from alleyfix.pages import new_plan, new_plot, plot_url
 from alleyfix_cli.evaluation.run import Run
 from alleyfix_cli.evaluation.scoring import NO_ANSWER_M, RECALL_RADII_M, figures

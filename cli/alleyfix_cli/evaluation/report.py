@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
+from alleyfix.earth.geodesy import distance_m
 from alleyfix.errors import InputError
 from alleyfix.files import InputFile, write_text
-from alleyfix.fixes import write_fixes
-from alleyfix.geodesy import distance_m
+from alleyfix.formats.fixes import write_fixes
 from alleyfix.maps.version import MapVersion
 from alleyfix.pages import photo_url, render
 from alleyfix_cli.evaluation.plots import colour_of, error_curve, error_plan

@@ -14,10 +14,10 @@ from alleyfix.client import SENT_SIDE_PX, Client, Plan
 from alleyfix.errors import InputError
 from alleyfix.files import InputFile
 from alleyfix.fixes import Fix
+from alleyfix.formats.names import NameIndex
+from alleyfix.formats.poses import SAME_FRAME_S, PoseRow, read_poses
 from alleyfix.media.photos import shrink
 from alleyfix.media.sources import Walk, photo_times_s
-from alleyfix.names import NameIndex
-from alleyfix.poses import SAME_FRAME_S, PoseRow, read_poses
 from alleyfix.progress import Reporter
 from alleyfix_cli.evaluation.scoring import Query, compare
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from alleyfix.earth.geodesy import LatLon, distance_m, turn_deg
 from alleyfix.fixes import Fix
-from alleyfix.geodesy import LatLon, distance_m, turn_deg
-from alleyfix.poses import PoseRow
+from alleyfix.formats.poses import PoseRow
 
 ON_MAP_M, WRONG_M, NO_ANSWER_M = 2.0, 5.0, 100.0
 RECALL_RADII_M = (1, 5, 25)

@@ -13,7 +13,7 @@ import grpc
 
 from alleyfix.access.links import Server
 from alleyfix.fixes import Fix
-from alleyfix.poses import PoseRow
+from alleyfix.formats.poses import PoseRow
 from alleyfix.progress import Reporter
 from alleyfix.rpc import wire
 from alleyfix.rpc.channels import channel_options, terms

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from alleyfix.errors import InputError
-from alleyfix.media import recording
+from alleyfix.formats import recording
+from alleyfix.formats.poses import PoseRow
 from alleyfix.media.sources import Walk
-from alleyfix.poses import PoseRow
 from alleyfix.progress import Reporter
 from alleyfix.v1 import geo_pb2
 from alleyfix_cli.evaluation.run import Trial

@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from alleyfix.geodesy import LocalFrame
+from alleyfix.earth.geodesy import LocalFrame
 
 FORMAT_VERSION = 1
 PLAIN = "plain"  # The descriptor set of the encoder as its authors published it.

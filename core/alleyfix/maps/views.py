@@ -3,7 +3,8 @@
 import numpy as np
 
 from alleyfix.arrays import Floats, Pixels
-from alleyfix.cameras import cut_view, focal_for, rotation_from
+from alleyfix.geometry.panoramas import cut_view, focal_for
+from alleyfix.geometry.rotations import rotation_from
 from alleyfix.media.photos import shrink
 
 YAWS_DEG = tuple(range(0, 360, 45))

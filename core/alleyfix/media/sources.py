@@ -11,13 +11,13 @@ from alleyfix.arrays import Pixels
 from alleyfix.errors import InputError
 from alleyfix.files import InputFile
 from alleyfix.fixes import Hints
-from alleyfix.gpx import MAX_GAP_S, GpsTrack
-from alleyfix.media import recording
+from alleyfix.formats import recording
+from alleyfix.formats.gpx import MAX_GAP_S, GpsTrack
+from alleyfix.formats.poses import interpolate
 from alleyfix.media.photos import decode
 from alleyfix.media.projection import unstitched
 from alleyfix.media.tags import Tags, read_tags
 from alleyfix.media.video import RATE_HZ, began_at, duration_s, sample_video
-from alleyfix.poses import interpolate
 from alleyfix.rpc.wire import hints_from
 
 PHOTO_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".heic", ".heif", ".webp", ".avif", ".tif", ".tiff", ".bmp"}

@@ -9,8 +9,8 @@ from typing import Any
 from PIL.ExifTags import GPS, IFD, Base
 
 from alleyfix.files import InputFile
+from alleyfix.formats.poses import Pose, pose_from_name
 from alleyfix.media.photos import opened
-from alleyfix.poses import Pose, pose_from_name
 
 FILM_DIAGONAL_MM = math.hypot(36, 24)
 

@@ -6,11 +6,11 @@ from itertools import zip_longest
 import numpy as np
 
 from alleyfix.arrays import Floats
+from alleyfix.earth.geodesy import LatLon
 from alleyfix.errors import InputError
 from alleyfix.fixes import Advice, Attitude, Coordinates, Fix, Hints, MapRef, Match, State
-from alleyfix.geodesy import LatLon
 from alleyfix.maps.manifest import EncoderId
-from alleyfix.routes import Route, Turn
+from alleyfix.navigation.routes import Route, Turn
 from alleyfix.v1 import common_pb2, encoder_pb2, geo_pb2
 
 

@@ -8,12 +8,13 @@ import cv2
 import numpy as np
 
 from alleyfix.arrays import Floats, Ints, Records
-from alleyfix.cameras import panorama_rays, pinhole_rays
-from alleyfix.features import as_vectors, detect, flatten_light
+from alleyfix.features.matching import as_vectors
+from alleyfix.features.sift import detect, flatten_light
+from alleyfix.geometry.panoramas import panorama_rays, pinhole_rays
 from alleyfix.media.photos import grey
 from alleyfix.progress import Reporter
-from alleyfix_ingest.capture import Survey
-from alleyfix_ingest.masks import Masks
+from alleyfix_ingest.capture.masks import Masks
+from alleyfix_ingest.capture.survey import Survey
 from alleyfix_ingest.parallel import in_parallel
 
 PANORAMA_WIDTH_PX, PHOTO_SIDE_PX = 1536, 800  # SIFT doubles its input, so this keeps most of a 4K frame's corners.

@@ -10,8 +10,8 @@ import pycolmap
 from scipy.spatial.transform import Rotation
 
 from alleyfix.arrays import Floats, Ints
-from alleyfix.cameras import panorama_pixels
-from alleyfix.features import match
+from alleyfix.features.matching import match
+from alleyfix.geometry.panoramas import panorama_pixels
 from alleyfix.progress import Reporter
 from alleyfix_ingest.parallel import in_parallel
 from alleyfix_ingest.sfm.features import PANORAMA_WIDTH_PX, Features

@@ -12,8 +12,8 @@ from alleyfix.maps.manifest import LANDMARKS, PLAIN, SIGHTING
 from alleyfix.maps.search import read_index
 from alleyfix.maps.version import Geometry, MapVersion
 from alleyfix.signs import SIGNS
-from alleyfix_ingest.landmarks import Earlier, write_landmarks
-from alleyfix_ingest.signs import merged
+from alleyfix_ingest.indexing.landmarks import Earlier, write_landmarks
+from alleyfix_ingest.indexing.signs import merged
 from alleyfix_ingest.stages import mapped_array
 from alleyfix_ingest.update.overlap import Overlap
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from alleyfix.arrays import Bools, Floats, Ints, Records, unit
-from alleyfix.features import as_vectors, match
-from alleyfix.geodesy import turn_deg, usual_gap_m
+from alleyfix.earth.geodesy import turn_deg, usual_gap_m
+from alleyfix.features.matching import as_vectors, match
 from alleyfix.maps.version import Geometry
-from alleyfix_ingest.alleys import IN_SIGHT_M, TOUCHING_M
+from alleyfix_ingest.indexing.alleys import IN_SIGHT_M, TOUCHING_M
 from alleyfix_ingest.sfm.tracks import MIN_SHARED_POINTS
 
 SAME_POINT_M, PARALLEL_COSINE, SAME_FACING_DEG = 0.2, 0.7, 30.0

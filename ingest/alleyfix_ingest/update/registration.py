@@ -10,16 +10,16 @@ from scipy.spatial.transform import Rotation
 from alleyfix.arrays import Bools, Floats
 from alleyfix.errors import InputError
 from alleyfix.maps.version import MapVersion
-from alleyfix_ingest.findings import Findings
+from alleyfix_ingest.georeference.control import DRIFT_FACTOR, RADIUS_SIGMAS, SAMPLED_CAMERAS
+from alleyfix_ingest.georeference.methods import finish
+from alleyfix_ingest.georeference.placement import Placement, poses_of
 from alleyfix_ingest.parallel import in_parallel
-from alleyfix_ingest.placement import Placement, poses_of
-from alleyfix_ingest.placing import finish
-from alleyfix_ingest.reconstruction import Reconstruction
+from alleyfix_ingest.report.findings import Findings
 from alleyfix_ingest.sfm.adjust import Anchors, Linearised, adjust
-from alleyfix_ingest.sfm.control import DRIFT_FACTOR, RADIUS_SIGMAS, SAMPLED_CAMERAS
 from alleyfix_ingest.sfm.loops import MAX_DRIFT_SHARE, PASSES, TIE_POINTS
 from alleyfix_ingest.sfm.model import Model, Similarity
 from alleyfix_ingest.sfm.pieces import Pieces
+from alleyfix_ingest.sfm.reconstruction import Reconstruction
 from alleyfix_ingest.sfm.tracks import ADJUSTED_PER_CAMERA, sightings_of
 from alleyfix_ingest.update.resection import Resection, Resector
 

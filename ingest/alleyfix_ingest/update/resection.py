@@ -7,7 +7,8 @@ import pycolmap
 from scipy.spatial import KDTree
 
 from alleyfix.arrays import Floats, Ints
-from alleyfix.features import as_vectors, match, proof_of, tell_apart
+from alleyfix.features.matching import as_vectors, match
+from alleyfix.localisation.proof import proof_of, tell_apart
 from alleyfix.maps.manifest import LANDMARKS
 from alleyfix.maps.search import open_index
 from alleyfix.maps.version import MapVersion

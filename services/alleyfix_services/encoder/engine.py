@@ -16,11 +16,11 @@ from alleyfix.errors import InputError, NotFoundError
 from alleyfix.files import InputFile, sha256_of
 from alleyfix.maps.manifest import EncoderId
 from alleyfix.progress import Reporter
+from alleyfix.runtime import CUDA, Device, Graph, provider_for
 from alleyfix.signs import Reading
 from alleyfix_services.encoder.batching import Batcher
 from alleyfix_services.encoder.models import DEFAULT_ON_CPU, DEFAULT_ON_GPU, OWN_MODEL, Precision, find_model
 from alleyfix_services.encoder.network import Network
-from alleyfix_services.encoder.runtime import CUDA, Device, Graph, provider_for
 from alleyfix_services.encoder.text import TextReader
 from alleyfix_services.encoder.weights import graphs_for, official_sha256
 

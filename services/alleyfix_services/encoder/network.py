@@ -10,8 +10,8 @@ from alleyfix.arrays import Floats, Pixels
 from alleyfix.maps.manifest import EncoderId
 from alleyfix.metrics import BATCHES, timed
 from alleyfix.rpc.encoding import Model
+from alleyfix.runtime import CUDA, Graph
 from alleyfix_services.encoder.models import Precision
-from alleyfix_services.encoder.runtime import CUDA, Graph
 from alleyfix_services.encoder.weights import Graphs
 
 # A CUDA graph replays fixed shapes at fixed addresses, so a batch is padded to the next of these.

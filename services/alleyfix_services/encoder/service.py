@@ -7,10 +7,10 @@ from alleyfix.arrays import Pixels
 from alleyfix.errors import InputError
 from alleyfix.media.photos import decode
 from alleyfix.rpc import wire
+from alleyfix.runtime import Graph
 from alleyfix.v1 import encoder_pb2, encoder_pb2_grpc
 from alleyfix_services.encoder.engine import Engine
 from alleyfix_services.encoder.network import Network
-from alleyfix_services.encoder.runtime import Graph
 
 MAX_IMAGES, MAX_OUTPUTS = 128, 256
 MAX_SIDE_PX, MAX_PIXELS = 2048, 64_000_000

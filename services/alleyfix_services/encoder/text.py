@@ -7,8 +7,8 @@ import numpy as np
 
 from alleyfix.arrays import Pixels
 from alleyfix.machine import cores
+from alleyfix.runtime import CUDA
 from alleyfix.signs import Reading
-from alleyfix_services.encoder.runtime import CUDA
 
 MIN_CONFIDENCE = 0.8
 

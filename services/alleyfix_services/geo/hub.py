@@ -7,28 +7,29 @@ from typing import TypeVar
 from alleyfix.access.guard import Guard
 from alleyfix.arrays import Pixels
 from alleyfix.calls import current_call
-from alleyfix.crs import answer_system
+from alleyfix.earth.crs import answer_system
 from alleyfix.errors import InputError
 from alleyfix.fixes import Coordinates, Fix, MapRef, Method
+from alleyfix.geometry.pose import FOCAL_RANGE
+from alleyfix.localisation.localiser import Localiser
+from alleyfix.localisation.query import Query
+from alleyfix.localisation.retrieval import REPORTED_MATCHES, Neighbours, baseline_fix
+from alleyfix.localisation.walk_state import WalkState
 from alleyfix.maps.catalog import ByVersion, Catalog
+from alleyfix.maps.site import Site
 from alleyfix.media.photos import decode
 from alleyfix.media.sources import WalkFrame
 from alleyfix.metrics import FRAMES, timed
-from alleyfix.routes import Found
+from alleyfix.navigation.directory import find_places
+from alleyfix.navigation.operations import Operations
+from alleyfix.navigation.router import Router
+from alleyfix.navigation.routes import Found
 from alleyfix.rpc.encoding import EncoderClient
 from alleyfix.signs import Reading
 from alleyfix_services.geo.cache import Cache
-from alleyfix_services.geo.localiser import Localiser
-from alleyfix_services.geo.navigation.directory import find_places
-from alleyfix_services.geo.navigation.live import Live
-from alleyfix_services.geo.navigation.operations import Operations
-from alleyfix_services.geo.navigation.routes import Router
-from alleyfix_services.geo.pose import FOCAL_RANGE
-from alleyfix_services.geo.query import Query
-from alleyfix_services.geo.retrieval import REPORTED_MATCHES, IndexClient, Neighbours, Retriever, baseline_fix
-from alleyfix_services.geo.site import Site
-from alleyfix_services.geo.walk_state import WalkState
-from alleyfix_services.geo.workers import Workers
+from alleyfix_services.geo.dispatch.live import Live
+from alleyfix_services.geo.retrieval import IndexClient, Retriever
+from alleyfix_services.geo.walks.workers import Workers
 
 MAX_FRAME_BYTES = 16 * 2**20
 MAX_FRAME_PIXELS = 64_000_000

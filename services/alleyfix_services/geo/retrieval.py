@@ -1,16 +1,15 @@
 """Asking the encoder and the index which of a map's views look like a frame."""
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
 from alleyfix.access.links import Server
 from alleyfix.arrays import Floats, Ints, Pixels
 from alleyfix.errors import UnavailableError
-from alleyfix.fixes import Fix, MapRef, Match, State
+from alleyfix.fixes import MapRef
+from alleyfix.localisation.retrieval import Neighbours
 from alleyfix.maps.manifest import LANDMARKS, PLAIN
 from alleyfix.maps.version import MapVersion
 from alleyfix.media.photos import shrink
@@ -21,17 +20,8 @@ from alleyfix.rpc.replicas import Replicas
 from alleyfix.signs import Reading
 from alleyfix.v1 import index_pb2, index_pb2_grpc
 
-REPORTED_MATCHES = 5
 READING_SIDE_PX = 640
 SEARCH_TIMEOUT_S = 120.0
-
-
-@dataclass(frozen=True)
-class Neighbours:
-    """Best first."""
-
-    views: Ints
-    similarities: Floats
 
 
 class IndexClient:
@@ -95,22 +85,3 @@ def nearest_in_each(retrievers: Sequence[Retriever], pixels: Pixels, count: int)
         described = dict(zip(outputs, users[0].encoder.encode(model, [pixels], outputs), strict=True))
         found |= {each: each.nearest_to(described[each.output], count) for each in users}
     return [found[each] for each in retrievers]
-
-
-def top_matches(version: MapVersion, neighbours: Neighbours) -> tuple[Match, ...]:
-    matches = []
-    for view, similarity in zip(neighbours.views[:REPORTED_MATCHES], neighbours.similarities, strict=False):
-        row = int(version.views["frame"][view])
-        frame, heading_deg = version.frames[row], float(version.view_headings_deg[view])
-        place = version.origin.place(frame["position_m"])
-        known_deg = None if math.isnan(heading_deg) else heading_deg
-        matches.append(
-            Match(int(frame["id"]), version.frame_names[row], int(view), place, known_deg, float(similarity))
-        )
-    return tuple(matches)
-
-
-def baseline_fix(version: MapVersion, neighbours: Neighbours) -> Fix:
-    """The paper's method: the top match's position, right or wrong."""
-    matches = top_matches(version, neighbours)
-    return Fix(State.FIXED, matches[0].place, matches[0].heading_deg, None, (matches[0].place,), matches)

@@ -1,0 +1,1 @@
+"""The local frame, coordinate systems and China's offsets."""

@@ -1,0 +1,1 @@
+"""Local features: extracting and matching them."""

@@ -1,0 +1,1 @@
+"""Cameras, rotations, panoramas and pose solving."""

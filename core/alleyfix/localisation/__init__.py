@@ -1,0 +1,1 @@
+"""From a picture to a position. It knows nothing of gRPC or video."""

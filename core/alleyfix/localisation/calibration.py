@@ -1,0 +1,38 @@
+"""What a similarity means on this map with this encoder, measured on the map's own views."""
+
+import numpy as np
+
+from alleyfix.arrays import Floats
+from alleyfix.earth.geodesy import usual_gap_m
+from alleyfix.maps.manifest import Calibration
+
+SAMPLED_VIEWS, ROWS_AT_ONCE = 400, 4096
+FAR_M, FAR_SPACINGS, FAR_SHARE = 15.0, 4.0, 0.4
+# On a small or uniform map, the wrong matches vary too little to say how much a stranger's photo can.
+MIN_SPREAD_SHARE = 0.125
+# A small map has few look-alikes of its own, and a vocabulary fitted to it pushes its views apart. Neither makes
+# an unmapped street less like it. So wrong matches are taken to score at least this share of what right ones do.
+MIN_LEVEL_SHARE = 0.28
+
+
+def calibrate(descriptors: Floats, places_m: Floats) -> Calibration | None:
+    """From each view's descriptor and place (views, 2). None where the map has only one place."""
+    rows = np.sort(np.random.default_rng(0).permutation(len(descriptors))[:SAMPLED_VIEWS])
+    sample = descriptors[rows].astype(np.float32)
+    far_m = min(max(FAR_M, FAR_SPACINGS * usual_gap_m(places_m)), FAR_SHARE * np.ptp(places_m, axis=0).max())
+    wrong, right = np.full((2, len(rows)), -np.inf)
+    for start in range(0, len(descriptors), ROWS_AT_ONCE):
+        part = slice(start, start + ROWS_AT_ONCE)
+        similarities = sample @ descriptors[part].astype(np.float32).T
+        gaps_m = np.linalg.norm(places_m[rows, None] - places_m[part], axis=-1)
+        wrong = np.maximum(wrong, np.where(gaps_m > far_m, similarities, -np.inf).max(1))
+        right = np.maximum(right, np.where((gaps_m > 0) & (gaps_m <= far_m), similarities, -np.inf).max(1))
+    wrong, right = wrong[np.isfinite(wrong)], right[np.isfinite(right)]
+    if len(wrong) == 0:
+        return None
+    same_place = float(np.median(right)) if len(right) else 1.0
+    own_level = max(0.0, float(wrong.mean()))
+    return Calibration(
+        wrong_level=max(own_level, MIN_LEVEL_SHARE * same_place),
+        spread=max(float(wrong.std()), MIN_SPREAD_SHARE * (max(same_place, 0.5) - own_level), 0.01),
+    )

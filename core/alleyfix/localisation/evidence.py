@@ -1,0 +1,72 @@
+"""A frame's evidence about each place: what it looks like, what its signs say, and the phone's hints."""
+
+import re
+from collections.abc import Sequence
+from difflib import SequenceMatcher
+
+import numpy as np
+
+from alleyfix.arrays import Floats, Ints
+from alleyfix.earth.geodesy import turn_deg
+from alleyfix.fixes import Hints
+from alleyfix.localisation.place_filter import Evidence
+from alleyfix.localisation.retrieval import Neighbours
+from alleyfix.maps.site import Site
+from alleyfix.signs import Reading, plain_text
+
+# In the map's calibrated spreads above its usual best wrong match: a match this good says nothing either way.
+NEUTRAL_SPREADS, LOGS_A_SPREAD, LEAST_LOG = 1.2, 1.5, -4.0
+GPS_ACCURACY_M, COMPASS_SIGMA_DEG = 20.0, 45.0
+LEAST_HINT_LOG = -1.5  # All that a hint can cost a place in one frame.
+MIN_TEXT_LIKENESS, MOST_SIGN_LOG = 0.8, 4.0
+
+
+def _by_signs(site: Site, readings: Sequence[Reading]) -> dict[int, float]:
+    """A text counts for the places that can see it, and for more the fewer of the site's signs say it."""
+    logs: dict[int, float] = {}
+    for text in {plain_text(reading.text) for reading in readings}:
+        # A character may be misread, but another number is another door.
+        alike = [
+            sign
+            for known, sign in site.signs_sharing(text)
+            if re.findall(r"\d+", known) == re.findall(r"\d+", text)
+            and SequenceMatcher(None, known, text).ratio() >= MIN_TEXT_LIKENESS
+        ]
+        for place in {place for sign in alike for place in site.around(sign.frame)[0].tolist()}:
+            rarity = np.log(len(site.places_m) / (len(alike) * len(site.around(place)[0])))
+            logs[place] = min(MOST_SIGN_LOG, logs.get(place, 0) + max(0.0, rarity))
+    return logs
+
+
+def gps_logs(site: Site, hints: Hints, places_m: Floats) -> Floats:
+    """At most 0. A fix that is far from every one of the places says nothing about any."""
+    if hints.gps is None:
+        return np.zeros(len(places_m))
+    gps_m = site.version.origin.local([hints.gps.lat, hints.gps.lon, np.nan])[:2]
+    sigma_m = max(hints.gps_accuracy_m or 0, GPS_ACCURACY_M)
+    logs = np.maximum(-0.5 * (np.linalg.norm(places_m - gps_m, axis=1) / sigma_m) ** 2, LEAST_HINT_LOG)
+    return np.asarray(logs - logs.max(initial=LEAST_HINT_LOG))
+
+
+def evidence_of(
+    site: Site, neighbours: Neighbours, readings: Sequence[Reading], hints: Hints, weight: float, geometric: bool
+) -> Evidence:
+    """Hints count only where geometry has the last word: elsewhere they could tip a fix into the wrong alley."""
+    calibration = site.version.calibration
+    spreads = (neighbours.similarities - calibration.wrong_level) / calibration.spread
+    view_logs = LOGS_A_SPREAD * (spreads - NEUTRAL_SPREADS)
+    if geometric:
+        view_logs -= view_logs.max()
+        if hints.compass_deg is not None:
+            turns_deg = np.nan_to_num(turn_deg(hints.compass_deg, site.version.view_headings_deg[neighbours.views]))
+            view_logs += np.maximum(-0.5 * (turns_deg / COMPASS_SIGMA_DEG) ** 2, LEAST_HINT_LOG)
+    elsewhere = max(LEAST_LOG, min(0.0, float(view_logs.min())))
+    signed = _by_signs(site, readings)
+    frames: Ints = site.version.views["frame"][neighbours.views].astype(np.int64)
+    places = np.union1d(frames, np.array(list(signed), np.int64))
+    logs = np.full(len(places), elsewhere)
+    np.maximum.at(logs, np.searchsorted(places, frames), view_logs)
+    logs = weight * logs + np.array([signed.get(place, 0) for place in places.tolist()])
+    if geometric:
+        logs += gps_logs(site, hints, site.places_m[places])
+    return Evidence(places, logs, weight * elsewhere)

@@ -1,0 +1,75 @@
+"""A map version as the localiser walks it: places, the alleys between them, and what can be seen from each."""
+
+from collections import defaultdict
+from functools import cached_property, lru_cache
+from itertools import pairwise
+
+import networkx as nx
+import numpy as np
+from scipy.spatial import KDTree
+
+from alleyfix.arrays import Floats, Ints, Records
+from alleyfix.earth.geodesy import usual_gap_m
+from alleyfix.maps.version import MapVersion
+from alleyfix.signs import SIGNS, Sign, plain_text
+
+WALKING_STEP_M = 0.6
+REACH_STEPS = 7
+UNSTATED_RADIUS_M = 0.1  # For poses that were given with no accuracy, and were exact enough to triangulate.
+
+
+class Site:
+    def __init__(self, version: MapVersion) -> None:
+        self.version = version
+        self.places_m: Floats = np.ascontiguousarray(version.frames["position_m"][:, :2])
+        self.tree = KDTree(self.places_m)
+        edges = version.array("edges.npy")
+        lengths_m = np.linalg.norm(self.places_m[edges[:, 0]] - self.places_m[edges[:, 1]], axis=1)
+        self.graph = nx.Graph()
+        self.graph.add_nodes_from(range(len(self.places_m)))
+        self.graph.add_weighted_edges_from(zip(*edges.T.tolist(), lengths_m.tolist(), strict=True))
+        self.around = lru_cache(50_000)(self._around)
+
+        self.signs = SIGNS.validate_json(version.path("signs.json").read_bytes())
+        self._signs_by_pair: dict[tuple[str, str], set[tuple[str, Sign]]] = defaultdict(set)
+        for sign in self.signs:
+            for pair in pairwise(text := plain_text(sign.text)):
+                self._signs_by_pair[pair].add((text, sign))
+
+    def signs_sharing(self, text: str) -> set[tuple[str, Sign]]:
+        """The signs that have two characters running in common with a plain text, each with its own."""
+        return set().union(*(self._signs_by_pair.get(pair, ()) for pair in pairwise(text)))
+
+    @cached_property
+    def drawn_edges(self) -> Ints:
+        """(n, 2): each walk's own steps, and the links between walks, without the many short cuts along a walk."""
+        edges = self.version.array("edges.npy").astype(np.int64)
+        gaps = edges[:, 1] - edges[:, 0]
+        links = edges[gaps > REACH_STEPS]
+        return np.vstack([edges[gaps == 1], links[np.unique(links[:, 0], return_index=True)[1]]])
+
+    @cached_property
+    def twins(self) -> Floats:
+        return self.version.array("twins.npy")
+
+    @cached_property
+    def landmarks(self) -> Records:
+        return self.version.array("landmarks.npy")
+
+    @cached_property
+    def spacing_m(self) -> float:
+        """The usual distance between neighbouring places, but no less than a walker's between two frames."""
+        return max(WALKING_STEP_M, usual_gap_m(self.places_m))
+
+    def _around(self, place: int) -> tuple[Ints, Floats]:
+        """The places a short walk away, itself included, and how long each walk is."""
+        walks = nx.single_source_dijkstra_path_length(self.graph, place, REACH_STEPS * self.spacing_m)
+        return np.array(list(walks)), np.array(list(walks.values()), np.float64)
+
+    def nearest(self, position_m: Floats) -> tuple[int, float]:
+        distance_m, place = self.tree.query(position_m[:2])
+        return int(place), float(distance_m)
+
+    def radius_m(self, place: int) -> float:
+        """The map's own 95% error there."""
+        return float(np.nan_to_num(self.version.frames["radius_m"][place], nan=UNSTATED_RADIUS_M))

@@ -1,0 +1,1 @@
+"""Named places, closed alleys and routes."""

@@ -1,0 +1,1 @@
+"""Reading a survey's videos, photos and GPS."""

@@ -1,0 +1,167 @@
+"""Reading a survey's videos and photos once, into stored frames that every later stage works from."""
+
+import hashlib
+import math
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from pydantic import ConfigDict, TypeAdapter
+
+from alleyfix.arrays import Pixels
+from alleyfix.errors import InputError
+from alleyfix.files import InputFile, sha256_of
+from alleyfix.formats.poses import Pose
+from alleyfix.maps.imagery import Imagery, ImageryWriter
+from alleyfix.media.photos import decode, shrink
+from alleyfix.media.projection import Projection, projection_of, unstitched
+from alleyfix.media.sources import in_name_order, is_video, photo_times_s
+from alleyfix.media.tags import read_tags
+from alleyfix.media.video import RATE_HZ, duration_s, sample_video
+from alleyfix.progress import Reporter
+from alleyfix_ingest.stages import Stages
+
+PANORAMA_WIDTH_PX, PHOTO_SIDE_PX = 4096, 1600
+IMAGERY = "imagery.zip"
+
+
+@dataclass(frozen=True)
+class Shot:
+    """One stored frame."""
+
+    id: int
+    name: str
+    time_s: float
+    size: tuple[int, int]  # Of the original, whose pixels control points are marked in.
+    panoramic: bool
+    capture: int = 0
+    tagged: Pose | None = None
+    angles_deg: tuple[float, float, float] = (math.nan, math.nan, math.nan)
+    focal_diagonals: float | None = None
+    sphere_crop: tuple[float, float, float] | None = None
+
+    @property
+    def has_rays(self) -> bool:
+        """Whether it is known which way each pixel looks."""
+        return self.panoramic or self.focal_diagonals is not None
+
+
+SHOTS = TypeAdapter(list[Shot], config=ConfigDict(ser_json_inf_nan="constants"))
+
+
+class Survey(ExitStack):
+    """Every stored frame of a build, in the order walked. A capture is one video, or all the photos."""
+
+    def __init__(
+        self,
+        files: Sequence[InputFile],
+        stages: Stages,
+        reporter: Reporter,
+        also_at_s: Mapping[InputFile, set[float]] | None = None,
+    ) -> None:
+        super().__init__()
+        ordered = in_name_order(files)
+        photos = [file for file in ordered if not is_video(file)]
+        self.captures = [[file] for file in ordered if is_video(file)] + ([photos] if photos else [])
+        self.folders: list[Path] = []
+        self.shots: list[Shot] = []
+        self.labels: list[str] = []  # The file that each shot came from.
+        for number, capture in enumerate(self.captures):
+            digests = [sha256_of(file.path) for file in reporter.track("Checking files", capture, len(capture))]
+            extra_s = sorted((also_at_s or {}).get(capture[0], ()))
+            inputs = [digests, [file.name for file in capture], extra_s]
+            self.folders.append(stages.run("capture", inputs, partial(_store, capture, digests, extra_s, reporter)))
+            shots = SHOTS.validate_json((self.folders[-1] / "shots.json").read_bytes())
+            self.shots += [replace(shot, capture=number) for shot in shots]
+            self.labels += [capture[0].label] * len(shots) if self.video(number) else [file.label for file in capture]
+        self._imagery = [self.enter_context(Imagery(folder / IMAGERY)) for folder in self.folders]
+
+    def video(self, capture: int) -> InputFile | None:
+        first = self.captures[capture][0]
+        return first if is_video(first) else None
+
+    def pixels(self, shot: int, max_side_px: int | None = None) -> Pixels:
+        return self._imagery[self.shots[shot].capture].pixels(self.shots[shot].id, max_side_px)
+
+
+def _frame_id(file_sha256: str, name: str) -> int:
+    """The same in every build of the same file. 52 bits survive JSON."""
+    return int(hashlib.sha256(f"{file_sha256}/{name}".encode()).hexdigest()[:13], 16)
+
+
+def _store(files: list[InputFile], digests: list[str], extra_s: list[float], reporter: Reporter, folder: Path) -> None:
+    with ImageryWriter(folder / IMAGERY) as imagery:
+        if is_video(files[0]):
+            shots = _store_video(files[0], digests[0], extra_s, imagery, reporter)
+        else:
+            shots = list(reporter.track("Reading photos", _store_photos(files, digests, imagery), len(files)))
+    (folder / "shots.json").write_bytes(SHOTS.dump_json(shots))
+
+
+def _store_video(
+    file: InputFile, digest: str, extra_s: list[float], imagery: ImageryWriter, reporter: Reporter
+) -> list[Shot]:
+    shots, seen = [], Counter[Projection]()
+    expected = math.ceil(duration_s(file) * RATE_HZ)
+    for time_s, pixels in reporter.track(f"Reading {file.name}", sample_video(file, extra_s), expected):
+        projection = projection_of(pixels)
+        seen[projection] += 1
+        if seen[Projection.DUAL_FISHEYE] > max(10, seen.total() / 2):
+            break
+        name, size = f"{file.name}@{time_s}", (pixels.shape[1], pixels.shape[0])
+        shots.append(Shot(_frame_id(digest, name), name, time_s, size, panoramic=False))
+        imagery.add(shots[-1].id, shrink(pixels, PANORAMA_WIDTH_PX if size[0] > 1.9 * size[1] else PHOTO_SIDE_PX))
+    del seen[Projection.BLANK]
+    if not seen:
+        raise InputError(f"{file.label}: every frame is blank")
+    usual = seen.most_common(1)[0][0]
+    if usual == Projection.DUAL_FISHEYE:
+        raise unstitched(file.label)
+    return [replace(shot, panoramic=usual == Projection.EQUIRECTANGULAR) for shot in shots]
+
+
+def _store_photos(files: list[InputFile], digests: list[str], imagery: ImageryWriter) -> Iterator[Shot]:
+    tags = [read_tags(file) for file in files]
+    stored: set[int] = set()
+    for file, digest, tagged, time_s in zip(files, digests, tags, photo_times_s(tags), strict=True):
+        pixels = decode(file.path, file.label, PANORAMA_WIDTH_PX)
+        projection = projection_of(pixels)
+        if projection == Projection.DUAL_FISHEYE:
+            raise unstitched(file.label)
+        panoramic = tagged.equirectangular or projection in (Projection.EQUIRECTANGULAR, Projection.BLANK)
+        if panoramic and tagged.sphere_crop:
+            pixels = _on_whole_sphere(pixels, *tagged.sphere_crop)
+        elif panoramic and abs(pixels.shape[1] / pixels.shape[0] - 2) > 0.02:
+            raise InputError(
+                f"{file.label}: it is tagged as a 360° panorama, but has been cropped out of its 2:1 shape"
+            )
+        frame_id = _frame_id(digest, file.name)
+        if frame_id not in stored:
+            imagery.add(frame_id, pixels if panoramic else shrink(pixels, PHOTO_SIDE_PX))
+            stored.add(frame_id)
+        yield Shot(
+            frame_id,
+            file.name,
+            time_s,
+            tagged.size,
+            panoramic,
+            0,
+            tagged.pose,
+            tagged.angles_deg,
+            tagged.focal_diagonals,
+            tagged.sphere_crop,
+        )
+
+
+def _on_whole_sphere(part: Pixels, left: float, top: float, width: float) -> Pixels:
+    """Put a partial photo sphere where its tags say, on grey."""
+    part = shrink(part, max(1, round(width * PANORAMA_WIDTH_PX * max(part.shape[:2]) / part.shape[1])))
+    half = min(round(part.shape[1] / width / 2), PANORAMA_WIDTH_PX // 2)
+    whole = np.full((half, 2 * half, 3), 128, np.uint8)
+    target = whole[round(top * 2 * half) :][: part.shape[0], : part.shape[1]]
+    target[:] = part[: target.shape[0], : target.shape[1]]
+    return np.roll(whole, round(left * 2 * half), axis=1)

@@ -1,0 +1,1 @@
+"""Giving a survey its place on Earth."""

@@ -1,0 +1,183 @@
+"""Tying a model to control points: place it, weed out mistyped points, then let the rest take out its drift."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+from scipy.optimize import least_squares
+from scipy.spatial.transform import Rotation
+
+from alleyfix.arrays import Floats, Ints
+from alleyfix.errors import InputError
+from alleyfix_ingest.georeference.marks import MarkedRay
+from alleyfix_ingest.sfm.adjust import Anchors, Linearised, adjust
+from alleyfix_ingest.sfm.model import SIGHTING, Model, Similarity
+from alleyfix_ingest.sfm.tracks import intersect_rays, parallax_deg
+
+MIN_CONTROLS = 3
+MARK_SIGMA_RAD, MARK_LIMIT_RAD = np.radians(0.2), np.radians(1.5)
+MIN_PARALLAX_DEG = 2.0
+FREE_M = 30.0  # The deviation of a coordinate that is not constrained.
+# Image errors are not independent, so a model drifts more than its equations say.
+DRIFT_FACTOR = 2.0
+OUTLIER_SIGMAS, OUTLIER_M = 5.0, 0.3
+RADIUS_SIGMAS = 2.45  # 95% of a circular normal distribution.
+SAMPLED_CAMERAS = 400
+
+
+@dataclass(frozen=True)
+class Controls:
+    names: Sequence[str]
+    positions_m: Floats  # (n, 3) in the map's frame; a height may be NaN.
+    sigma_m: float
+    rays: Sequence[MarkedRay]
+    ups: Floats  # (shots, 3): the vertical in each camera's frame, as far as it is known beforehand.
+
+
+@dataclass(frozen=True)
+class Sighted:
+    """The control points that a model's cameras can triangulate."""
+
+    numbers: Ints
+    model: Model  # The same cameras, with only those points.
+    stray_marks: list[MarkedRay]
+
+
+def sight(model: Model, controls: Controls, numbers: Sequence[int] | None = None) -> Sighted:
+    found, result, strays = [], Model(model.shots, model.world_from_cam, model.centres), []
+    bare = result
+    for number in range(len(controls.names)) if numbers is None else numbers:
+        marks = [mark for mark in controls.rays if mark.point == number and model.cameras_of([mark.shot])[0] >= 0]
+        if len(marks) < 2:
+            continue
+        rows = [(model.cameras_of([mark.shot])[0], 0, -1, mark.ray, MARK_SIGMA_RAD) for mark in marks]
+        every = bare.with_points(np.zeros((1, 3)), np.array(rows, SIGHTING))
+        subsets = [np.isin(np.arange(len(marks)), pair) for pair in combinations(range(min(len(marks), 8)), 2)]
+        guesses = [replace(every, points=intersect_rays(every.keeping(subset), 1.0).points) for subset in subsets]
+        errors = min((guess.errors_rad() for guess in guesses), key=lambda errors: errors.clip(0, MARK_LIMIT_RAD).sum())
+        good = errors < MARK_LIMIT_RAD
+        strays += [mark for mark, fits in zip(marks, good, strict=True) if not fits]
+        if (
+            good.sum() >= 2
+            and parallax_deg(point := intersect_rays(every.keeping(good), MARK_LIMIT_RAD))[0] > MIN_PARALLAX_DEG
+        ):
+            found.append(number)
+            result = result.with_points(point.points, point.sightings)
+    return Sighted(np.array(found, int), result, strays)
+
+
+def levelling(model: Model, ups: Floats) -> Floats:
+    """The rotation that stands the model's cameras upright, on average."""
+    mean_up = np.einsum("nij,nj->i", model.world_from_cam, ups[model.shots])
+    return np.asarray(Rotation.align_vectors([0, 0, 1], mean_up)[0].as_matrix())
+
+
+def _place(sighted: Sighted, targets: Floats, ups: Floats) -> tuple[Similarity, float]:
+    """A similarity that one wrong point cannot sway, and its cost."""
+    level = levelling(sighted.model, ups)
+    points = sighted.model.points @ level.T
+    source, target = (each[:, 0] + 1j * each[:, 1] for each in (points, targets))
+    slack_m = 0.1 + 0.01 * np.median(abs(target - np.median(target.real) - 1j * np.median(target.imag)))
+    starts = []
+    for first, second in combinations(range(min(len(points), 20)), 2):
+        if (turn := (target[second] - target[first]) / (source[second] - source[first] + 1e-12)) != 0:
+            shift = target[first] - turn * source[first]
+            starts.append((np.log1p(abs(turn * source + shift - target) / slack_m).sum(), turn, shift))
+    _, turn, shift = min(starts, key=lambda start: start[0])
+    rises = targets[:, 2] - abs(turn) * points[:, 2]
+    rise = np.nanmedian(rises) if np.isfinite(rises).any() else -abs(turn) * np.mean(points[:, 2])
+    yawed = Rotation.from_rotvec([0, 0, np.angle(turn)]).as_matrix() @ level
+
+    def similarity(values: Floats) -> Similarity:
+        return Similarity(
+            abs(turn) * np.exp(values[6]), Rotation.from_rotvec(values[:3]).as_matrix() @ yawed, values[3:6]
+        )
+
+    def misfit(values: Floats) -> Floats:
+        gaps = np.nan_to_num(similarity(values)(sighted.model.points) - targets) / slack_m
+        return np.append(gaps, values[:2] / np.radians(10))
+
+    fit = least_squares(misfit, np.array([0, 0, 0, shift.real, shift.imag, rise, 0]), loss="cauchy")
+    return similarity(fit.x), float(fit.cost)
+
+
+def _anchors(model: Model, sighted: Sighted, controls: Controls, sigma_m: float) -> tuple[Model, Anchors]:
+    targets = controls.positions_m[sighted.numbers]
+    anchors = Anchors(
+        np.where(np.isnan(targets), sighted.model.points, targets),
+        np.where(np.isnan(targets), FREE_M, sigma_m),
+        controls.ups[model.shots],
+    )
+    return model.with_points(sighted.model.points, sighted.model.sightings), anchors
+
+
+@dataclass(frozen=True)
+class Checks:
+    """For each control point, how far the rest of the survey puts it from its typed position."""
+
+    errors_m: Floats  # (n, 3)
+    sigmas: Floats  # The same, in units of what is to be expected there.
+
+
+def leave_one_out(model: Model, sighted: Sighted, controls: Controls) -> Checks:
+    """From the adjustment's normal equations, so that it costs one solve and not one adjustment a point."""
+    loose, anchors = _anchors(model, sighted, controls, FREE_M * DRIFT_FACTOR)
+    free = Linearised(loose, replace(anchors, positions=sighted.model.points), np.empty(0, int))
+    gaps = (controls.positions_m[sighted.numbers] - free.step().points[len(model.points) :]).ravel()
+    noise = np.diag(np.where(np.isnan(gaps), 1e8, controls.sigma_m**2))
+    information = np.linalg.inv(DRIFT_FACTOR**2 * free.control_covariance() + noise)
+    pulls = (information @ np.nan_to_num(gaps)).reshape(-1, 3)
+    blocks = np.array([information[at : at + 3, at : at + 3] for at in range(0, len(gaps), 3)])
+    errors_m = np.linalg.solve(blocks, pulls[..., None])[..., 0]
+    sigmas = np.sqrt(np.abs((errors_m * pulls).sum(1)))
+    return Checks(np.where(np.isnan(gaps.reshape(-1, 3)), np.nan, errors_m), sigmas)
+
+
+def _in_line(targets: Floats) -> bool:
+    spread = np.linalg.svd(targets[:, :2] - targets[:, :2].mean(0), compute_uv=False) / np.sqrt(len(targets))
+    usual_m = np.median(np.linalg.norm(targets[:, :2] - np.median(targets[:, :2], axis=0), axis=1))
+    return bool(spread[1] < max(0.1, 0.002 * usual_m))
+
+
+def place_and_screen(model: Model, controls: Controls) -> tuple[Model, dict[int, Floats]]:
+    """The model in the map's frame, unbent, and the errors of the control points that must not be used."""
+    sighted = every = sight(model, controls)
+    names, typed = ", ".join(controls.names[number] for number in every.numbers), controls.positions_m[every.numbers]
+    if _in_line(typed):
+        raise InputError(f"the control points {names} lie on one line; add one that is off it")
+    rejected: dict[int, Floats] = {}
+    while len(sighted.numbers) >= max(MIN_CONTROLS, len(rejected) + 2):
+        targets = controls.positions_m[sighted.numbers]
+        if _in_line(targets):
+            break
+        placed = model.moved(_place(sighted, targets, controls.ups)[0])
+        checks = leave_one_out(placed, sight(placed, controls, sighted.numbers.tolist()), controls)
+        worst = int(checks.sigmas.argmax())
+        if checks.sigmas[worst] < OUTLIER_SIGMAS or np.linalg.norm(np.nan_to_num(checks.errors_m[worst])) < OUTLIER_M:
+            return placed, rejected
+        rejected[int(sighted.numbers[worst])] = checks.errors_m[worst]
+        sighted = sight(model, controls, np.delete(sighted.numbers, worst).tolist())
+    mirrored, direct = (_place(every, each, controls.ups)[1] for each in (typed[:, [1, 0, 2]], typed))
+    cause = (
+        "they fit its mirror image: are x and y swapped?"
+        if mirrored < direct / 2
+        else "check their coordinates and marks"
+    )
+    raise InputError(f"the control points {names} do not fit the walk; {cause}")
+
+
+def constrain(model: Model, controls: Controls, numbers: Sequence[int]) -> Model:
+    """Adjust a placed model with these control points."""
+    tied, anchors = _anchors(model, sight(model, controls, numbers), controls, controls.sigma_m)
+    tied = adjust(tied, anchors, np.arange(len(model.sightings), len(tied.sightings)))
+    return tied.keeping(tied.sightings["point"] < len(model.points))
+
+
+def plan_radii_m(model: Model, sighted: Sighted, controls: Controls, checks: Checks) -> Floats:
+    """Each camera's 95% radius, widened where the control points disagree by more than was expected."""
+    system = Linearised(*_anchors(model, sighted, controls, controls.sigma_m / DRIFT_FACTOR), np.empty(0, int))
+    cameras = np.unique(np.linspace(0, len(model.shots) - 1, SAMPLED_CAMERAS).astype(int))
+    surprise = max(1.0, float(np.sqrt(np.mean(checks.sigmas**2) / 3)))
+    sigmas_m = np.interp(np.arange(len(model.shots)), cameras, system.plan_sigmas(cameras))
+    return np.asarray(RADIUS_SIGMAS * DRIFT_FACTOR * surprise * sigmas_m)

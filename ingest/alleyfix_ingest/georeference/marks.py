@@ -1,0 +1,59 @@
+"""Finding the frame and the ray that each control-point mark means."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from alleyfix.arrays import Floats
+from alleyfix.errors import InputError
+from alleyfix.files import InputFile
+from alleyfix.formats.control_points import ControlList
+from alleyfix.formats.names import NameIndex
+from alleyfix.geometry.panoramas import panorama_rays
+from alleyfix.media.video import RATE_HZ
+from alleyfix_ingest.capture.survey import Survey
+
+PAST_THE_END_S = 0.3
+
+
+@dataclass(frozen=True)
+class MarkedRay:
+    point: int
+    shot: int
+    ray: Floats  # In the camera's frame.
+    where: str
+
+
+def unsampled_times(controls: ControlList, files: Sequence[InputFile]) -> dict[InputFile, set[float]]:
+    """The marked times that fall between a video's usual samples."""
+    names, times = NameIndex([file.label for file in files]), defaultdict(set)
+    for mark in controls.marks:
+        file = mark.source(files, names)
+        if mark.time_s is not None and mark.time_s * RATE_HZ % 1:
+            times[file].add(mark.time_s)
+    return times
+
+
+def marked_rays(controls: ControlList, survey: Survey) -> list[MarkedRay]:
+    files = [file for capture in survey.captures for file in capture]
+    names, labels = NameIndex([file.label for file in files]), np.array(survey.labels)
+    rays = []
+    for point, control in enumerate(controls.points):
+        for mark in control.marks:
+            own = np.flatnonzero(labels == mark.source(files, names).label).tolist()
+            number = min(own, key=lambda number: abs(survey.shots[number].time_s - (mark.time_s or 0)))
+            shot, end_s = survey.shots[number], survey.shots[own[-1]].time_s
+            if mark.time_s is not None and not 0 <= mark.time_s <= end_s + PAST_THE_END_S:
+                raise InputError(f"{mark.where}: {mark.file} has no frame at {mark.time_s:g} s; it runs to {end_s:g} s")
+            if not shot.panoramic:
+                raise InputError(f"{mark.where}: {mark.file} is not a 360° panorama, which control points need")
+            if not all(-0.5 <= at <= side for at, side in zip(mark.pixel, shot.size, strict=True)):
+                raise InputError(f"{mark.where}: the mark is outside the {shot.size[0]}×{shot.size[1]} picture")
+            left, top, share = shot.sphere_crop or (0, 0, 1)
+            width = round(shot.size[0] / share)
+            rays.append(
+                MarkedRay(point, number, panorama_rays(mark.pixel + width * np.array([left, top]), width), mark.where)
+            )
+    return rays

@@ -1,0 +1,50 @@
+"""Which frames to publish, and which stretches of a walk to do again."""
+
+from collections.abc import Collection, Mapping
+from itertools import groupby
+
+import numpy as np
+
+from alleyfix_ingest.capture.survey import Survey
+from alleyfix_ingest.georeference.placement import Placement
+from alleyfix_ingest.report.findings import Stretch
+from alleyfix_ingest.sfm.model import Model
+
+MIN_STEP_M = 0.12
+WEAK_POINTS = 100
+
+
+def loitering(survey: Survey, model: Model) -> set[int]:
+    """The frames of a video that are too near to the one before to add anything: a stop, with the pole swaying."""
+    found: set[int] = set()
+    last = None
+    for shot, centre in zip(model.shots.tolist(), model.centres, strict=True):
+        if survey.video(survey.shots[shot].capture) and last is not None and np.linalg.norm(centre - last) < MIN_STEP_M:
+            found.add(shot)
+        else:
+            last = centre
+    return found
+
+
+def list_stretches(
+    survey: Survey, placement: Placement, still: Collection[int], causes: Mapping[int, str]
+) -> list[Stretch]:
+    """Every frame but the still ones, in runs. `causes` says why a shot has no place, or only a poor one."""
+    places = dict(zip(placement.shots.tolist(), placement.frames["position_m"][:, :2].tolist(), strict=True))
+    remarks = dict(causes)
+    if model := placement.model:
+        counts = np.bincount(model.sightings["camera"], minlength=len(model.shots))
+        remarks |= dict.fromkeys(model.shots[counts < WEAK_POINTS].tolist(), "weak: little to hold on to")
+    stretches, near = [], None
+    moving = (number for number in range(len(survey.shots)) if number not in still)
+    for (_, published, remark), group in groupby(
+        moving, lambda shot: (survey.shots[shot].capture, shot in places, remarks.get(shot, ""))
+    ):
+        run = list(group)
+        first, last = (survey.shots[shot].name for shot in (run[0], run[-1]))
+        middle = places.get(run[len(run) // 2], near)
+        stretches.append(
+            Stretch(first=first, last=last, frames=len(run), published=published, remark=remark, near_m=middle)
+        )
+        near = places.get(run[-1], near)
+    return stretches

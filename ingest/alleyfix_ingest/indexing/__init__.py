@@ -1,0 +1,1 @@
+"""Turning a placed survey into what a server searches."""

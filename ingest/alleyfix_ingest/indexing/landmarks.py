@@ -1,0 +1,92 @@
+"""Fitting the search to the site: which of its 3D points tell one place from all its others."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import faiss
+import numpy as np
+
+from alleyfix.arrays import Floats, Ints, unit
+from alleyfix.features.matching import as_vectors
+from alleyfix.maps.manifest import LANDMARK
+from alleyfix.maps.search import fill
+from alleyfix.maps.version import Geometry
+from alleyfix_ingest.indexing import compression
+from alleyfix_ingest.stages import mapped_array
+
+ELSEWHERE_M = 2.0
+NEIGHBOURS, PROBES, SAMPLE_A_CELL = 16, 6, 64
+ROWS_AT_ONCE = 100_000
+LANDMARK_SHARE = 0.6
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """What an earlier version has worked out already."""
+
+    twins: Floats  # Of the first points.
+    cells: Floats
+    index: Any
+
+
+def _summarise(geometry: Geometry, means: Floats) -> Ints:
+    """Fills in each point's mean descriptor, and returns three frames that see it, spread along its track."""
+    rows, count = range(len(geometry.frames)), len(means)
+    totals, so_far = np.zeros((2, count), np.int32)
+    for seen in map(geometry.sightings, rows):
+        means[seen["point"]] += as_vectors(seen["descriptor"])
+        totals[seen["point"]] += 1
+    for start in range(0, count, ROWS_AT_ONCE):
+        means[start : start + ROWS_AT_ONCE] = unit(means[start : start + ROWS_AT_ONCE])
+    frames = np.zeros((count, *LANDMARK["frames"].shape), np.uint32)
+    shares = (np.arange(frames.shape[1]) + 0.5) / frames.shape[1]
+    for row in rows:
+        points = geometry.sightings(row)["point"]
+        due, slots = np.nonzero(so_far[points, None] == (totals[points, None] * shares).astype(int))
+        frames[points[due], slots] = row
+        so_far[points] += 1
+    return frames
+
+
+def _twin_similarities(points_m: Floats, means: Floats, earlier: Earlier | None) -> tuple[Floats, Floats]:
+    """Each point's best similarity to a point elsewhere, and the centres of the search's cells."""
+    cells = len(earlier.cells) if earlier else max(1, round(len(means) ** 0.5))
+    index = faiss.index_factory(128, f"IVF{cells},SQ8", faiss.METRIC_INNER_PRODUCT)
+    index.cp.min_points_per_centroid, index.nprobe, index.by_residual = 1, PROBES, False
+    twins, known = np.zeros(len(means), np.float32), len(earlier.twins) if earlier else 0
+    if earlier:
+        index.quantizer.add(np.array(earlier.cells))
+        twins[:known] = earlier.twins
+    index.train(means[np.sort(np.random.default_rng(0).permutation(len(means))[: SAMPLE_A_CELL * cells])])
+    fill(index, means)
+    for start in range(known, len(means), ROWS_AT_ONCE):
+        part = slice(start, start + ROWS_AT_ONCE)
+        similarities, others = index.search(means[part], NEIGHBOURS)
+        away = (np.linalg.norm(points_m[others] - points_m[part, None], axis=-1) > ELSEWHERE_M) & (others >= 0)
+        np.maximum.at(twins, others[away & (others < known)], similarities[away & (others < known)])
+        away[:, -1] = (
+            others[:, -1] >= 0
+        )  # Whatever lies elsewhere and was not found is no better than the last that was.
+        twins[part] = np.where(away, similarities, 0).max(1)
+    return twins, index.quantizer.reconstruct_n(0, index.nlist)
+
+
+def write_landmarks(geometry: Geometry, folder: Path, earlier: Earlier | None = None) -> None:
+    means = mapped_array(folder / "means.npy", np.float32, (len(geometry.points_m), 128))
+    frames = _summarise(geometry, means)
+    twins, cells = _twin_similarities(geometry.points_m, means, earlier)
+    chosen = np.flatnonzero(twins <= np.quantile(twins, LANDMARK_SHARE))
+    stored = mapped_array(folder / "landmark_descriptors.npy", np.float16, (len(chosen), 128))
+    for start in range(0, len(chosen), ROWS_AT_ONCE):
+        stored[start : start + ROWS_AT_ONCE] = means[chosen[start : start + ROWS_AT_ONCE]]
+    stored.flush()
+    del means
+    (folder / "means.npy").unlink()
+    landmarks = np.empty(len(chosen), LANDMARK)
+    landmarks["point"], landmarks["frames"] = chosen, frames[chosen]
+    for name, table in (("twins", twins.astype(np.float16)), ("landmarks", landmarks), ("landmark_cells", cells)):
+        np.save(folder / f"{name}.npy", table)
+    if len(chosen) > compression.MOST_EXACT_LANDMARKS:
+        trained = earlier.index if earlier and earlier.index else compression.trained_for_landmarks(stored)
+        compression.write_index(trained, stored, folder / "landmarks.faiss")

@@ -1,0 +1,90 @@
+"""Reading the shop signs and door plates along a survey, and placing them."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from alleyfix.arrays import Floats, Pixels, unit
+from alleyfix.geometry.panoramas import cut_view, focal_for, pinhole_rays
+from alleyfix.geometry.rotations import rotation_from
+from alleyfix.media.photos import shrink
+from alleyfix.signs import SIGNS, Sign, plain_text
+from alleyfix_ingest.georeference.placement import Placement
+from alleyfix_ingest.indexing.describe import Describer, spaced_rows
+from alleyfix_ingest.parallel import in_parallel
+
+# Two wide views that face the walls squarely read more than all eight, for a quarter of the work.
+SIZE_PX, FOV_DEG, PITCH_DEG = (576, 416), 105.0, 3.0
+FOCAL_PX = focal_for(SIZE_PX[0], FOV_DEG)
+PHOTO_SIDE_PX = 640
+SPACING_M = 1.1
+EDGE_PX = 6
+USUAL_RANGE_M, SAME_SIGN_M = 2.0, 2.0
+
+
+def _side_views(describer: Describer, row: int) -> Iterator[tuple[Pixels, Floats]]:
+    """Each picture, and world_from_view."""
+    frames, panorama = describer.frames, describer.picture(row)
+    angles_deg, around = frames["angles_deg"][row], frames["position_m"][max(0, row - 1) : row + 2]
+    east, north, _ = around[-1] - around[0]
+    knows_the_way = np.isfinite(angles_deg[0]) and np.hypot(east, north) > 0.1
+    panorama = shrink(panorama, 2 * round(1.5 * np.pi * FOCAL_PX))
+    for turn_deg in (90, 270) if knows_the_way else (0, 90, 180, 270):
+        world_from_view = rotation_from([np.degrees(np.arctan2(east, north)) + turn_deg, PITCH_DEG, 0])
+        yield cut_view(panorama, rotation_from(angles_deg).T @ world_from_view, SIZE_PX, FOCAL_PX), world_from_view
+
+
+def _read_at(describer: Describer, placement: Placement, row: int) -> Iterator[tuple[str, Floats]]:
+    """Each text, and the way to it from the frame."""
+    frame = describer.frames[row]
+    if not frame["panoramic"]:
+        found = describer.encoder.read_text(shrink(describer.picture(row), PHOTO_SIDE_PX))
+        yield from ((reading.text, np.zeros(3)) for reading in found)
+        return
+    offsets_m = np.empty((0, 3))
+    if model := placement.model:
+        camera, cameras = model.cameras_of(placement.shots[[row]])[0], model.sightings["camera"]
+        seen = model.sightings["point"][bisect_left(cameras, camera) : bisect_right(cameras, camera)]
+        offsets_m = model.points[seen] - frame["position_m"]
+    for picture, world_from_view in _side_views(describer, row):
+        for reading in describer.encoder.read_text(picture):
+            left, top, right, bottom = reading.box_px
+            if left < EDGE_PX or right > SIZE_PX[0] - EDGE_PX:  # No. 12 may be the end of No. 112.
+                continue
+            ray = world_from_view @ pinhole_rays(np.array([left + right, top + bottom]) / 2, SIZE_PX, FOCAL_PX)
+            nearest = offsets_m[np.argsort(-unit(offsets_m) @ ray)[:7]]
+            range_m = np.median(np.linalg.norm(nearest, axis=1)) if len(nearest) else USUAL_RANGE_M
+            yield reading.text, ray * range_m * np.isfinite(frame["angles_deg"][0])
+
+
+def merged(readings: list[tuple[Sign, float]]) -> list[Sign]:
+    """One sign for each text at each place, from readings and their ranges. A part of a longer text gives way to it."""
+    if not readings:
+        return []
+    readings = sorted(readings, key=lambda each: (-len(plain_text(each[0].text)), each[1]))
+    tree, texts = KDTree([sign.position_m for sign, _ in readings]), [plain_text(sign.text) for sign, _ in readings]
+    signs, taken = [], set[int]()
+    for number, (sign, _) in enumerate(readings):
+        if number not in taken:
+            same = {
+                other for other in tree.query_ball_point(sign.position_m, SAME_SIGN_M) if texts[other] in texts[number]
+            }
+            signs.append(
+                Sign(sign.text, sign.position_m, sign.frame, sum(readings[at][0].readings for at in same - taken))
+            )
+            taken |= same
+    return sorted(signs, key=lambda sign: sign.frame)
+
+
+def write_signs(describer: Describer, placement: Placement, folder: Path) -> None:
+    rows, readings = spaced_rows(describer.frames, SPACING_M), []
+    found = in_parallel(lambda row: list(_read_at(describer, placement, row)), rows)
+    for row, texts in zip(rows, describer.reporter.track("Reading signs", found, len(rows)), strict=True):
+        for text, offset_m in texts:
+            if len(plain_text(text)) >= 2:
+                east, north, up = (describer.frames["position_m"][row] + offset_m).round(2).tolist()
+                readings.append((Sign(text, (east, north, up), row, 1), float(np.linalg.norm(offset_m))))
+    (folder / "signs.json").write_bytes(SIGNS.dump_json(merged(readings)))

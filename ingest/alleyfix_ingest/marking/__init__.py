@@ -1,0 +1,1 @@
+"""Marking control points in a browser."""

@@ -1,0 +1,99 @@
+"""The stored stages of structure from motion, up to parts that still float free of the ground."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from alleyfix.arrays import Floats, Pixels
+from alleyfix.geometry.rotations import rotation_from
+from alleyfix.progress import Reporter
+from alleyfix_ingest.capture.masks import Masks, write_masks
+from alleyfix_ingest.capture.survey import Survey
+from alleyfix_ingest.sfm.features import Features, write_features
+from alleyfix_ingest.sfm.joins import join_parts
+from alleyfix_ingest.sfm.loops import close_loops
+from alleyfix_ingest.sfm.mapper import reconstruct, refine
+from alleyfix_ingest.sfm.model import Model
+from alleyfix_ingest.sfm.pairs import Matched, Pair, match_walks
+from alleyfix_ingest.stages import Stages
+
+
+@dataclass(frozen=True)
+class Parts:
+    models: list[Model]
+    pairs: list[Pair]
+    still: list[int]
+    loop_pairs: int
+
+
+class Reconstruction:
+    def __init__(self, survey: Survey, stages: Stages, reporter: Reporter) -> None:
+        self.survey, self.stages, self.reporter = survey, stages, reporter
+
+    @cached_property
+    def masks(self) -> Masks:
+        captures = np.array([shot.capture if shot.panoramic else -1 for shot in self.survey.shots])
+        write = partial(write_masks, captures, self.survey.pixels, self.reporter)
+        return Masks(self.stages.run("masks", self.survey.folders, write))
+
+    def picture(self, shot: int) -> Pixels:
+        """A shot without its surveyor."""
+        pixels = self.survey.pixels(shot)
+        return self.masks.smeared(shot, pixels) if self.survey.shots[shot].panoramic else pixels
+
+    @cached_property
+    def features(self) -> Features:
+        write = partial(write_features, self.survey, self.masks, self.reporter)
+        return Features(self.stages.run("features", self.masks.folder, write))
+
+    @cached_property
+    def ups(self) -> Floats:
+        """(shots, 3): the vertical in each camera's frame by its tags, or else as if it were level."""
+        return rotation_from([shot.angles_deg for shot in self.survey.shots])[:, 2]
+
+    def matched(self, shots: Collection[int], needed: Collection[int] = ()) -> Path:
+        """The stage that matches these shots along each capture."""
+        walks = [
+            [shot for shot in sorted(shots) if self.survey.shots[shot].capture == capture]
+            for capture in range(len(self.survey.captures))
+        ]
+        features = self.features
+
+        def write(keep: Collection[int], folder: Path) -> None:
+            match_walks(features, walks, keep, self.reporter).save(folder)
+
+        # Marks rarely fall in a stop, so editing them rarely repeats the matching.
+        usual = self.stages.run("pairs", [features.folder, walks], partial(write, ()))
+        keep = sorted(set(needed) & set(Matched.load(usual).still))
+        return self.stages.run("pairs", [usual, keep], partial(write, keep)) if keep else usual
+
+    def floating(self, matched: Path) -> Path:
+        """The stage that holds each unbroken stretch, with its loops closed."""
+
+        def write(folder: Path) -> None:
+            pairs, loops, parts = Matched.load(matched).pairs, [], []
+            for part in reconstruct(self.features, pairs, self.reporter):
+                closed, added = close_loops(part, self.features, pairs, self.reporter)
+                parts += refine(closed, self.features, pairs + added)
+                loops += added
+            for number, part in enumerate(parts):
+                part.save(folder / f"part-{number:04}.npz")
+            Matched(loops, []).save(folder)
+
+        return self.stages.run("parts", matched, write)
+
+    def joined(self, matched: Path, floating: Path, stands_alone: Callable[[Model], bool]) -> Parts:
+        along, loops = Matched.load(matched), Matched.load(floating).pairs
+        models = [Model.load(path) for path in sorted(floating.glob("part-*.npz"))]
+        models, joins = join_parts(models, self.features, along.pairs + loops, stands_alone, self.reporter)
+        pairs = along.pairs + loops + joins
+        if joins:
+            models = [part for model in models for part in refine(model, self.features, pairs)]
+        return Parts(models, pairs, along.still, len(loops) + len(joins))
+
+    @property
+    def panoramas(self) -> list[int]:
+        return [number for number, shot in enumerate(self.survey.shots) if shot.panoramic]

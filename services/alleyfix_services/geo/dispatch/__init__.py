@@ -1,0 +1,1 @@
+"""What a dispatcher sees and sends."""

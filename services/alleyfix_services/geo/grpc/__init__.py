@@ -1,0 +1,1 @@
+"""Geo's gRPC adapter."""

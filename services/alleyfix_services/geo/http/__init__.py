@@ -1,0 +1,1 @@
+"""Geo's HTTP adapters."""

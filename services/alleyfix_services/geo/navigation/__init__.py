@@ -1,1 +1,0 @@
-"""Named places, routes and what a dispatcher controls."""

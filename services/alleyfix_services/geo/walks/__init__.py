@@ -1,0 +1,1 @@
+"""Following walks over the sites of a server."""

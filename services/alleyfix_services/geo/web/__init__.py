@@ -1,1 +1,0 @@
-"""What geo serves over HTTP."""
