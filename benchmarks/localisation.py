@@ -23,7 +23,7 @@ import walks
 from alleyfix.fixes import MapRef, State
 from alleyfix.formats.fixes import write_fixes
 from alleyfix.formats.tables import write_table
-from alleyfix.localisation.localiser import NEIGHBOURS, Localiser, Parts
+from alleyfix.localisation.localiser import NEIGHBOURS, Localiser, Switches
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.retrieval import baseline_fix
 from alleyfix.localisation.walk_state import WalkState
@@ -38,9 +38,9 @@ from alleyfix_services.stack import StackOptions, running
 from village import score
 
 VARIANTS = {
-    "Alleyfix": Parts(),
-    **{f"No {part}": replace(Parts(), **{part: False}) for part in vars(Parts())},
-    "No geometry or signs": Parts(geometry=False, signs=False),
+    "Alleyfix": Switches(),
+    **{f"No {part}": replace(Switches(), **{part: False}) for part in vars(Switches())},
+    "No geometry or signs": Switches(geometry=False, signs=False),
     "Baseline": None,
 }
 
@@ -72,17 +72,17 @@ def run(address: str, variants: list[str], trial: walks.Trial, folder: Path) -> 
     """Writes the truth and each variant's fixes, and returns the number of each one's first fixed frame."""
     variants = variants if trial.ablate else variants[:1]
     ref, version = Catalog([trial.map]).resolve(MapRef())
-    senses, site = Remembering(ref, version, EncoderClient(address), IndexClient(address)), Site(version)
+    retrieval, site = Remembering(ref, version, EncoderClient(address), IndexClient(address)), Site(version)
     states, fixes, truth = dict.fromkeys(variants, WalkState()), defaultdict(list), []
     for frame, true in trial.frames():
         frame = replace(frame, pixels=decode(to_jpeg(frame.pixels), ""))  # As it reaches the server.
-        query = Query(frame.pixels)
+        query = Query(frame.pixels, frame.time_s, frame.focal_diagonals, frame.hints)
         truth.append({"time_s": frame.time_s, "off_map_m": true.off_map_m, **vars(true.pose)})
         for name in variants:
             if parts := VARIANTS[name]:
-                fix, states[name] = Localiser(site, senses, parts).step(states[name], frame, query)
+                fix, states[name] = Localiser(site, retrieval, parts).step(states[name], query)
             else:
-                fix = baseline_fix(version, senses.nearest(frame.pixels, NEIGHBOURS))
+                fix = baseline_fix(version, retrieval.nearest(frame.pixels, NEIGHBOURS))
             fixes[name].append(replace(fix, time_s=frame.time_s))
     write_table(folder / "truth.csv", list(truth[0]), truth)
     for name in variants:

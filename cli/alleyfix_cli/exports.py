@@ -71,7 +71,7 @@ def write_colmap(version: MapVersion, folder: Path) -> None:
         cam_from_world = rotation_from(frame["angles_deg"]).T
         pose = pycolmap.Rigid3d(np.column_stack([cam_from_world, -cam_from_world @ frame["position_m"]]))
         keypoints = np.empty((0, 2))
-        if version.has_points and len(points := version.sightings(row)["point"]):
+        if version.has_points and len(points := version.observations(row)["point"]):
             keypoints = camera.img_from_cam(pose * version.points_m[points].astype(np.float64))
             for number, point in enumerate(points.tolist()):
                 tracks[point].add_element(row + 1, number)

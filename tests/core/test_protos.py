@@ -7,6 +7,13 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSe
 
 from running import ROOT
 
+LIBRARY = [
+    f"alleyfix.{package}.{path.stem}"
+    for package in ("geometry", "features", "localisation", "navigation")
+    for path in sorted((ROOT / "core/alleyfix" / package).glob("[!_]*.py"))
+    if path.stem != "edgepoint2"  # It runs in a process of its own, to export the network.
+]
+
 
 @pytest.mark.parametrize("name", ["common", "encoder", "geo", "index", "ingest"])
 def test_the_committed_stubs_are_current(tmp_path, name):
@@ -25,6 +32,7 @@ def test_the_committed_stubs_are_current(tmp_path, name):
         ("alleyfix.v1.geo_pb2", {"grpc", "numpy"}),
         ("alleyfix_cli.main", {"grpc", "numpy", "onnxruntime"}),
         ("alleyfix_cli.targets, alleyfix_services.geo.grpc.service, alleyfix_ingest.service.servicer", {"torch"}),
+        (", ".join(LIBRARY), {"grpc", "google.protobuf", "av", "redis", "prometheus_client", "torch"}),
     ],
 )
 def test_imports_stay_light(module, absent):

@@ -15,8 +15,9 @@ from alleyfix.earth.crs import answer_system
 from alleyfix.earth.geodesy import distance_m, turn_deg
 from alleyfix.errors import InputError
 from alleyfix.fixes import Advice, Hints, State
-from alleyfix.localisation.localiser import Localiser, Parts
+from alleyfix.localisation.localiser import Localiser, Switches
 from alleyfix.localisation.place_filter import LIVE_HYPOTHESES
+from alleyfix.localisation.query import Query
 from alleyfix.localisation.retrieval import Neighbours
 from alleyfix.localisation.walk_state import WalkState
 from alleyfix.maps.site import Site
@@ -195,9 +196,13 @@ def test_a_long_walk_off_the_map_encodes_few_frames_and_keeps_its_state_small(si
         asked.append(count)
         return Neighbours(np.arange(len(version.views)), np.linspace(0.3, 0.2, len(version.views)))
 
-    senses = SimpleNamespace(nearest=nearest, landmarks=lambda own: (np.zeros(len(own), int), np.zeros(len(own))))
-    localiser, state, elsewhere = Localiser(Site(version), senses, Parts(signs=False)), WalkState(), Scene.alley(seed=5)
+    retrieval = SimpleNamespace(nearest=nearest, landmarks=lambda own: (np.zeros(len(own), int), np.zeros(len(own))))
+    localiser, state, elsewhere = (
+        Localiser(Site(version), retrieval, Switches(signs=False)),
+        WalkState(),
+        Scene.alley(seed=5),
+    )
     for step in range(9):
-        fix, state = localiser.step(state, WalkFrame(elsewhere.photo((0, step, 1.6), (20, 0, 0)), step / 4))
+        fix, state = localiser.step(state, Query(elsewhere.photo((0, step, 1.6), (20, 0, 0)), step / 4))
         assert fix.position is None and len(state.belief.places) <= LIVE_HYPOTHESES
     assert len(asked) == 2

@@ -9,11 +9,11 @@ from alleyfix.arrays import unit
 from alleyfix.fixes import State
 from alleyfix.localisation.calibration import calibrate
 from alleyfix.localisation.localiser import Localiser
+from alleyfix.localisation.query import Query
 from alleyfix.localisation.retrieval import Neighbours
 from alleyfix.localisation.walk_state import WalkState
 from alleyfix.maps.manifest import FRAME, VIEW, Calibration
 from alleyfix.maps.site import Site
-from alleyfix.media.sources import WalkFrame
 from alleyfix.signs import SIGNS, Reading, Sign
 from scenes import ORIGIN, paint, plan_error_m
 
@@ -51,11 +51,11 @@ def walk(site, looks_like, text=None, through_bytes=False, likeness=0.45, pictur
         )
         best = np.argsort(-similarities)[:100]
         found = Neighbours(best, similarities[best])
-        senses = SimpleNamespace(
+        retrieval = SimpleNamespace(
             nearest=lambda *_, found=found: found, read=lambda _: [Reading(text, 1, (0, 0, 9, 9))] if text else []
         )
         start = 70 * (pictures[step] if pictures else places[0] if places else step)
-        fix, state = Localiser(site, senses).step(state, WalkFrame(paint(0)[:, start : start + 300], step / fps))
+        fix, state = Localiser(site, retrieval).step(state, Query(paint(0)[:, start : start + 300], step / fps))
         fixes.append(fix)
         if through_bytes:
             assert len(state.to_bytes()) < 8000

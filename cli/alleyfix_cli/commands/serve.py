@@ -37,10 +37,10 @@ def serve(
     ] = 0,
     redis: RedisOption = "",
     encoder_at: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="With --only. Commas part replicas.")
+        str, typer.Option(metavar="HOST:PORT", help="With --only. Separate replicas with commas.")
     ] = DEFAULT_ADDRESSES[Role.ENCODER],
     index_at: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="With --only. Commas part replicas.")
+        str, typer.Option(metavar="HOST:PORT", help="With --only. Separate replicas with commas.")
     ] = DEFAULT_ADDRESSES[Role.INDEX],
     encoder: Annotated[str, typer.Option(metavar="NAME", help="Refuse maps of any other.", show_default=False)] = "",
     weights: WeightsOption = None,

@@ -9,17 +9,17 @@ from alleyfix.earth.geodesy import turn_deg
 from alleyfix.geometry.pose import Focal
 from alleyfix.localisation.query import LocalFeatures
 from alleyfix.localisation.retrieval import Neighbours
-from alleyfix.localisation.verification import Guess
+from alleyfix.localisation.verification import Candidate
 from alleyfix.maps.site import Site
 
 SPREAD_DEG, HEADING_BINS = 65.0, 12
 DOUBTFUL_VOTE, MIN_VOTES = 0.25, 2.0
-SAME_GUESS_M = 2.0
+SAME_CANDIDATE_M = 2.0
 
 
 def by_landmarks(
     site: Site, features: LocalFeatures, focal: Focal, rows: Ints, similarities: Floats
-) -> Iterator[Guess]:
+) -> Iterator[Candidate]:
     """Best first. Each feature's nearest landmark votes for the frames that see it, and for a heading there."""
     landmarks = site.landmarks[rows]
     frames, points = landmarks["frames"].astype(np.int64), landmarks["point"]
@@ -32,7 +32,7 @@ def by_landmarks(
     votes = np.bincount(owners, weights.repeat(ballots[0].size))
     for choice in choices[np.argsort(-votes)[: min(60, (votes >= MIN_VOTES).sum())]]:
         frame, heading_bin = divmod(choice, HEADING_BINS)
-        yield Guess(site.places_m[frame], 360 / HEADING_BINS * heading_bin, SPREAD_DEG)
+        yield Candidate(site.places_m[frame], 360 / HEADING_BINS * heading_bin, SPREAD_DEG)
 
 
 def heading_at(site: Site, place: int, neighbours: Neighbours) -> float | None:
@@ -41,19 +41,19 @@ def heading_at(site: Site, place: int, neighbours: Neighbours) -> float | None:
     return float(site.version.view_headings_deg[near[0]]) if len(near) else None
 
 
-def at_place(site: Site, place: int, neighbours: Neighbours, compass_deg: float | None) -> Guess:
+def at_place(site: Site, place: int, neighbours: Neighbours, compass_deg: float | None) -> Candidate:
     if (heading_deg := heading_at(site, place, neighbours)) is not None:
-        return Guess(site.places_m[place], heading_deg, SPREAD_DEG)
-    return Guess(site.places_m[place], compass_deg or 0, 180 if compass_deg is None else 1.5 * SPREAD_DEG)
+        return Candidate(site.places_m[place], heading_deg, SPREAD_DEG)
+    return Candidate(site.places_m[place], compass_deg or 0, 180 if compass_deg is None else 1.5 * SPREAD_DEG)
 
 
-def distinct(guesses: Iterable[Guess], tried: list[Guess]) -> Iterator[Guess]:
+def distinct(guesses: Iterable[Candidate], tried: list[Candidate]) -> Iterator[Candidate]:
     """Those that are not in `tried`, which gains them."""
-    for guess in guesses:
+    for candidate in guesses:
         if not any(
-            np.linalg.norm(guess.position_m - other.position_m) < SAME_GUESS_M
-            and abs(turn_deg(guess.heading_deg, other.heading_deg)) < 45
+            np.linalg.norm(candidate.position_m - other.position_m) < SAME_CANDIDATE_M
+            and abs(turn_deg(candidate.heading_deg, other.heading_deg)) < 45
             for other in tried
         ):
-            tried.append(guess)
-            yield guess
+            tried.append(candidate)
+            yield candidate

@@ -61,7 +61,7 @@ class Motion:
     walked_m: float | None = None  # By a step counter.
 
 
-def carried(belief: Belief, site: Site, motion: Motion) -> Belief:
+def predict(belief: Belief, site: Site, motion: Motion) -> Belief:
     """Where the walker may be now."""
     if len(belief.places) == 0:
         return belief
@@ -105,7 +105,7 @@ class Evidence:
         return np.where(self.places[found] == places, self.logs[found], self.elsewhere)
 
 
-def weighed(belief: Belief, evidence: Evidence, change: float, judges_off_map: bool) -> Belief:
+def update(belief: Belief, evidence: Evidence, change: float, judges_off_map: bool) -> Belief:
     """Where geometry will say whether the walker is on the map, the belief takes it that they are."""
     unknown = max(0.0, 1 - float(belief.chances.sum()))
     arriving = (

@@ -10,9 +10,9 @@ import numpy as np
 from alleyfix.arrays import Floats, Pixels, unit
 from alleyfix.features.matching import as_vectors
 from alleyfix.features.sift import detect, flatten_light
-from alleyfix.fixes import Advice
+from alleyfix.fixes import Advice, Hints
 from alleyfix.media.photos import grey
-from alleyfix.metrics import timed
+from alleyfix.timing import timed
 
 # A phone's picture is then a little finer than the survey's features, and most noise and shake has averaged out.
 DIAGONAL_PX = 512
@@ -29,8 +29,10 @@ class LocalFeatures:
 
 
 class Query:
-    def __init__(self, pixels: Pixels) -> None:
-        self.pixels = pixels
+    def __init__(
+        self, pixels: Pixels, time_s: float = 0.0, focal_diagonals: float | None = None, hints: Hints | None = None
+    ) -> None:
+        self.pixels, self.time_s, self.focal_diagonals, self.hints = pixels, time_s, focal_diagonals, hints or Hints()
         scale = DIAGONAL_PX / np.hypot(*pixels.shape[:2])
         size = max(8, round(pixels.shape[1] * scale)), max(8, round(pixels.shape[0] * scale))
         self._grey = cast(Floats, cv2.resize(grey(pixels).astype(np.float32), size, interpolation=cv2.INTER_AREA))

@@ -11,8 +11,8 @@ from alleyfix.geometry.pose import Focal
 from alleyfix.geometry.rotations import angles_of
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.retrieval import REPORTED_MATCHES, Neighbours
-from alleyfix.localisation.tracker import Track, updated
-from alleyfix.localisation.verification import Guess, Sighting, verify, without_shared_proof
+from alleyfix.localisation.tracker import Track, update
+from alleyfix.localisation.verification import Candidate, Hypothesis, verify, without_shared_proof
 from alleyfix.localisation.walk_state import WalkState
 from alleyfix.maps.site import Site
 
@@ -20,17 +20,17 @@ from alleyfix.maps.site import Site
 class Search:
     def __init__(self, site: Site, query: Query, state: WalkState, change: float, twins: bool) -> None:
         self._site, self._query, self._before, self._change, self._twins = site, query, state, change, twins
-        self._sightings: list[Sighting] = []
-        self.tried: list[Guess] = []
+        self._hypotheses: list[Hypothesis] = []
+        self.tried: list[Candidate] = []
 
-    def check(self, wanted: Iterable[Guess]) -> None:
-        for guess in wanted:
-            if sighting := verify(self._site, self._query, guess, self._before.focal, self._twins):
-                self._sightings.append(sighting)
+    def check(self, wanted: Iterable[Candidate]) -> None:
+        for candidate in wanted:
+            if hypothesis := verify(self._site, self._query, candidate, self._before.focal, self._twins):
+                self._hypotheses.append(hypothesis)
 
     def tracks(self) -> list[Track]:
-        sightings = without_shared_proof(self._sightings) if self._twins else self._sightings
-        return updated(self._before.tracks, sightings, self._change)
+        hypotheses = without_shared_proof(self._hypotheses) if self._twins else self._hypotheses
+        return update(self._before.tracks, hypotheses, self._change)
 
     @property
     def is_settled(self) -> bool:
@@ -38,8 +38,8 @@ class Search:
         return any(track.age_s == 0 and track.is_proven for track in self.tracks())
 
     @property
-    def _best(self) -> Sighting:
-        return max(self._sightings, key=lambda each: (each.proof, len(each.points)))
+    def _best(self) -> Hypothesis:
+        return max(self._hypotheses, key=lambda each: (each.proof, len(each.points)))
 
     def focal(self) -> Focal:
         return self._best.pose.focal if self.is_settled else self._before.focal.loosened()
@@ -50,7 +50,7 @@ class Search:
         return Attitude(float(self._site.version.origin.geodetic(pose.centre_m)[2]), pitch_deg, roll_deg)
 
     def supporting_views(self) -> Neighbours:
-        """The nearest views that face the best sighting's way, with the share of its points that each frame sees."""
+        """The nearest views that face the best hypothesis's way, with the share of its points that each frame sees."""
         version, best = self._site.version, self._best
         places, walks_m = self._site.around(best.place)
         views, shares, frames = list[int](), [], version.views["frame"]
@@ -60,6 +60,6 @@ class Search:
                 views.append(
                     first + int(abs(turn_deg(best.heading_deg, version.view_headings_deg[first:end])).argmin())
                 )
-                shares.append(np.isin(best.points, version.sightings(place)["point"]).mean())
+                shares.append(np.isin(best.points, version.observations(place)["point"]).mean())
         order = np.argsort(shares)[::-1]
         return Neighbours(np.array(views, int)[order], np.array(shares)[order])

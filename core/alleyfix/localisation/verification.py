@@ -1,4 +1,4 @@
-"""Checking a guess against the map's 3D points."""
+"""Checking a candidate against the map's 3D points."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,9 +13,9 @@ from alleyfix.geometry.rotations import angles_of
 from alleyfix.localisation.proof import proof_of, tell_apart
 from alleyfix.localisation.query import Query
 from alleyfix.maps.site import Site
-from alleyfix.metrics import timed
+from alleyfix.timing import timed
 
-FRAMES_A_GUESS = 4
+FRAMES_A_CANDIDATE = 4
 RATIO = 0.9
 AMPLE_INLIERS, LEAST_DISTINCTIVE = 40, (3, 8)  # The latter for a blurred frame, and for a sharp one.
 CELLS_A_DIAGONAL, WALL_DEPTH_M = 12, 0.4
@@ -27,14 +27,14 @@ MAX_SIDEWAYS_M, MAX_HEIGHT_GAP_M, MAX_TILT_DEG = 8.0, 2.5, 60.0
 
 
 @dataclass(frozen=True)
-class Guess:
+class Candidate:
     position_m: Floats
     heading_deg: float
     spread_deg: float  # How far to either side the picture may reach.
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Hypothesis:
     """A pose that the map's points bear out."""
 
     pose: Solution
@@ -58,18 +58,20 @@ class Sighting:
         return float(np.sqrt(np.linalg.eigvalsh(self.pose.covariance[3:5, 3:5]).max()))
 
 
-def _in_view(site: Site, guess: Guess) -> tuple[Ints, Floats]:
+def _in_view(site: Site, candidate: Candidate) -> tuple[Ints, Floats]:
     """The points, once for each nearby frame that sees them, and their descriptors there."""
-    places, _ = site.around(site.nearest(guess.position_m)[0])
-    places = places[np.argsort(np.linalg.norm(site.places_m[places] - guess.position_m, axis=1))[:FRAMES_A_GUESS]]
-    seen = np.concatenate([site.version.sightings(place) for place in places])
-    east, north = (site.version.points_m[seen["point"], :2] - guess.position_m).T
-    ahead: Bools = ~(abs(turn_deg(guess.heading_deg, np.degrees(np.arctan2(east, north)))) > guess.spread_deg)
+    places, _ = site.around(site.nearest(candidate.position_m)[0])
+    places = places[
+        np.argsort(np.linalg.norm(site.places_m[places] - candidate.position_m, axis=1))[:FRAMES_A_CANDIDATE]
+    ]
+    seen = np.concatenate([site.version.observations(place) for place in places])
+    east, north = (site.version.points_m[seen["point"], :2] - candidate.position_m).T
+    ahead: Bools = ~(abs(turn_deg(candidate.heading_deg, np.degrees(np.arctan2(east, north)))) > candidate.spread_deg)
     return seen["point"][ahead], as_vectors(seen["descriptor"][ahead])
 
 
-def verify(site: Site, query: Query, guess: Guess, focal: Focal, twins: bool = True) -> Sighting | None:
-    features, (in_view, vectors) = query.features, _in_view(site, guess)
+def verify(site: Site, query: Query, candidate: Candidate, focal: Focal, twins: bool = True) -> Hypothesis | None:
+    features, (in_view, vectors) = query.features, _in_view(site, candidate)
     with timed("matching"):
         pairs, similarities = match(features.vectors, vectors, RATIO, in_view)
     own, points = pairs[:, 0], in_view[pairs[:, 1]]
@@ -89,9 +91,9 @@ def verify(site: Site, query: Query, guess: Guess, focal: Focal, twins: bool = T
         return None
     own, points, similarities = own[pose.inliers], points[pose.inliers], similarities[pose.inliers]
     if not twins:
-        return Sighting(pose, place, float(heading_deg), own, points, np.ones(len(own), bool), 1.0)
+        return Hypothesis(pose, place, float(heading_deg), own, points, np.ones(len(own), bool), 1.0)
     distinctive = tell_apart(similarities, site.twins[points])
-    # Tiles and shutters fit almost anywhere. Taken as a sighting, such a fit would keep a wrong track alive.
+    # Tiles and shutters fit almost anywhere. Taken as a hypothesis, such a fit would keep a wrong track alive.
     if len(own) < AMPLE_INLIERS and distinctive.sum() < np.interp(query.sharpness, (0.4, 1), LEAST_DISTINCTIVE):
         return None
     # A twin that is not on the map seems distinctive. But it fits one wall only, and only in patches.
@@ -99,7 +101,7 @@ def verify(site: Site, query: Query, guess: Guess, focal: Focal, twins: bool = T
     coverage = len(_cells(features.pixels[own])) / max(len(expected), 1)
     beyond = _beyond_one_wall(site.version.points_m[points, :2])
     trust = float(max(np.interp(coverage, COVERAGE_RAMP, (0, 1)), np.interp(beyond, BEYOND_WALL_RAMP, (0, 1))))
-    return Sighting(pose, place, float(heading_deg), own, points, distinctive, trust)
+    return Hypothesis(pose, place, float(heading_deg), own, points, distinctive, trust)
 
 
 def _beyond_one_wall(points_m: Floats) -> int:
@@ -114,15 +116,15 @@ def _cells(pixels: Floats) -> set[complex]:
     return set(np.unique(np.floor(pixels * CELLS_A_DIAGONAL) @ np.array([1, 1j])).tolist())
 
 
-def without_shared_proof(sightings: Sequence[Sighting]) -> list[Sighting]:
+def without_shared_proof(hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
     """A feature that fits two places proves neither."""
     result = []
-    for sighting in sightings:
+    for hypothesis in hypotheses:
         rivals = [
             each
-            for each in sightings
-            if np.linalg.norm(each.position_m - sighting.position_m) > SAME_POSE_M + 2 * each.sigma_m
+            for each in hypotheses
+            if np.linalg.norm(each.position_m - hypothesis.position_m) > SAME_POSE_M + 2 * each.sigma_m
         ]
-        shared = np.isin(sighting.features, [feature for rival in rivals for feature in rival.features])
-        result.append(replace(sighting, distinctive=sighting.distinctive & ~shared))
+        shared = np.isin(hypothesis.features, [feature for rival in rivals for feature in rival.features])
+        result.append(replace(hypothesis, distinctive=hypothesis.distinctive & ~shared))
     return result

@@ -24,7 +24,7 @@ FRAME = np.dtype(
         ("panoramic", "?"),
     ]
 )
-SIGHTING = np.dtype([("point", "<u4"), ("size_rad", "<f4"), ("descriptor", "u1", 128)])
+OBSERVATION = np.dtype([("point", "<u4"), ("size_rad", "<f4"), ("descriptor", "u1", 128)])
 LANDMARK = np.dtype([("point", "<u4"), ("frames", "<u4", 3)])
 VIEW = np.dtype([("frame", "<u4"), ("yaw_deg", "<f4")])
 

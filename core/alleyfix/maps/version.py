@@ -58,12 +58,12 @@ class Geometry:
         return self.array("points.npy")
 
     @cached_property
-    def _sightings(self) -> tuple[Records, Records]:
+    def _observations(self) -> tuple[Records, Records]:
         return self.array("sightings.npy"), self.array("sighting_starts.npy")
 
-    def sightings(self, frame: int) -> Records:
+    def observations(self, frame: int) -> Records:
         """The points that a frame sees, each with its descriptor in that frame."""
-        table, starts = self._sightings
+        table, starts = self._observations
         return table[starts[frame] : starts[frame + 1]]
 
 

@@ -12,7 +12,7 @@ from alleyfix.arrays import Floats, Ints
 from alleyfix.errors import InputError
 from alleyfix_ingest.georeference.marks import MarkedRay
 from alleyfix_ingest.sfm.adjust import Anchors, Linearised, adjust
-from alleyfix_ingest.sfm.model import SIGHTING, Model, Similarity
+from alleyfix_ingest.sfm.model import OBSERVATION, Model, Similarity
 from alleyfix_ingest.sfm.tracks import intersect_rays, parallax_deg
 
 MIN_CONTROLS = 3
@@ -52,7 +52,7 @@ def sight(model: Model, controls: Controls, numbers: Sequence[int] | None = None
         if len(marks) < 2:
             continue
         rows = [(model.cameras_of([mark.shot])[0], 0, -1, mark.ray, MARK_SIGMA_RAD) for mark in marks]
-        every = bare.with_points(np.zeros((1, 3)), np.array(rows, SIGHTING))
+        every = bare.with_points(np.zeros((1, 3)), np.array(rows, OBSERVATION))
         subsets = [np.isin(np.arange(len(marks)), pair) for pair in combinations(range(min(len(marks), 8)), 2)]
         guesses = [replace(every, points=intersect_rays(every.keeping(subset), 1.0).points) for subset in subsets]
         errors = min((guess.errors_rad() for guess in guesses), key=lambda errors: errors.clip(0, MARK_LIMIT_RAD).sum())
@@ -63,7 +63,7 @@ def sight(model: Model, controls: Controls, numbers: Sequence[int] | None = None
             and parallax_deg(point := intersect_rays(every.keeping(good), MARK_LIMIT_RAD))[0] > MIN_PARALLAX_DEG
         ):
             found.append(number)
-            result = result.with_points(point.points, point.sightings)
+            result = result.with_points(point.points, point.observations)
     return Sighted(np.array(found, int), result, strays)
 
 
@@ -109,7 +109,7 @@ def _anchors(model: Model, sighted: Sighted, controls: Controls, sigma_m: float)
         np.where(np.isnan(targets), FREE_M, sigma_m),
         controls.ups[model.shots],
     )
-    return model.with_points(sighted.model.points, sighted.model.sightings), anchors
+    return model.with_points(sighted.model.points, sighted.model.observations), anchors
 
 
 @dataclass(frozen=True)
@@ -170,8 +170,8 @@ def place_and_screen(model: Model, controls: Controls) -> tuple[Model, dict[int,
 def constrain(model: Model, controls: Controls, numbers: Sequence[int]) -> Model:
     """Adjust a placed model with these control points."""
     tied, anchors = _anchors(model, sight(model, controls, numbers), controls, controls.sigma_m)
-    tied = adjust(tied, anchors, np.arange(len(model.sightings), len(tied.sightings)))
-    return tied.keeping(tied.sightings["point"] < len(model.points))
+    tied = adjust(tied, anchors, np.arange(len(model.observations), len(tied.observations)))
+    return tied.keeping(tied.observations["point"] < len(model.points))
 
 
 def plan_radii_m(model: Model, sighted: Sighted, controls: Controls, checks: Checks) -> Floats:

@@ -22,7 +22,7 @@ from alleyfix_ingest.sfm.loops import close_loops
 from alleyfix_ingest.sfm.model import Model
 from alleyfix_ingest.sfm.pairs import MIN_FEATURES, Matched
 from alleyfix_ingest.sfm.pieces import Pieces
-from alleyfix_ingest.sfm.reconstruction import Parts, Reconstruction
+from alleyfix_ingest.sfm.reconstruction import Components, Reconstruction
 from alleyfix_ingest.sfm.tracks import MIN_VIEWS, agrees
 
 FINAL_PER_CAMERA = 240
@@ -157,7 +157,7 @@ def by_gps(work: Reconstruction, fixes: Mapping[int, Pose], given: LocalFrame | 
     floating = work.floating(matched) if matched else None
 
     def write(folder: Path) -> None:
-        parts = work.joined(matched, floating, lambda _: False) if matched and floating else Parts([], [], [], 0)
+        parts = work.joined(matched, floating, lambda _: False) if matched and floating else Components([], [], [], 0)
         findings, models = Findings(placed_by="GPS"), []
         poses = {
             number: replace(pose, radius_m=pose.radius_m if pose.radius_m > 0 else GPS_RADIUS_M)
@@ -200,7 +200,7 @@ def by_gps(work: Reconstruction, fixes: Mapping[int, Pose], given: LocalFrame | 
 
 def finish(
     work: Reconstruction,
-    parts: Parts,
+    parts: Components,
     model: Model | None,
     poses: Mapping[int, Pose],
     origin: LocalFrame,

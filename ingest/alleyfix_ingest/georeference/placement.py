@@ -23,7 +23,7 @@ class Placement:
     shots: Ints  # The survey's shots that have a place, in order.
     frames: Records  # Their rows of the map's frames.npy.
     findings: Findings
-    model: Model | None = None  # The 3D points, with their sightings in the order of the shots.
+    model: Model | None = None  # The 3D points, with their observations in the order of the shots.
 
     @classmethod
     def of(

@@ -33,7 +33,7 @@ def list_stretches(
     places = dict(zip(placement.shots.tolist(), placement.frames["position_m"][:, :2].tolist(), strict=True))
     remarks = dict(causes)
     if model := placement.model:
-        counts = np.bincount(model.sightings["camera"], minlength=len(model.shots))
+        counts = np.bincount(model.observations["camera"], minlength=len(model.shots))
         remarks |= dict.fromkeys(model.shots[counts < WEAK_POINTS].tolist(), "weak: little to hold on to")
     stretches, near = [], None
     moving = (number for number in range(len(survey.shots)) if number not in still)

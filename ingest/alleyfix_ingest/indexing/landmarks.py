@@ -34,7 +34,7 @@ def _summarise(geometry: Geometry, means: Floats) -> Ints:
     """Fills in each point's mean descriptor, and returns three frames that see it, spread along its track."""
     rows, count = range(len(geometry.frames)), len(means)
     totals, so_far = np.zeros((2, count), np.int32)
-    for seen in map(geometry.sightings, rows):
+    for seen in map(geometry.observations, rows):
         means[seen["point"]] += as_vectors(seen["descriptor"])
         totals[seen["point"]] += 1
     for start in range(0, count, ROWS_AT_ONCE):
@@ -42,7 +42,7 @@ def _summarise(geometry: Geometry, means: Floats) -> Ints:
     frames = np.zeros((count, *LANDMARK["frames"].shape), np.uint32)
     shares = (np.arange(frames.shape[1]) + 0.5) / frames.shape[1]
     for row in rows:
-        points = geometry.sightings(row)["point"]
+        points = geometry.observations(row)["point"]
         due, slots = np.nonzero(so_far[points, None] == (totals[points, None] * shares).astype(int))
         frames[points[due], slots] = row
         so_far[points] += 1

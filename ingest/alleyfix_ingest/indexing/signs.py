@@ -46,8 +46,8 @@ def _read_at(describer: Describer, placement: Placement, row: int) -> Iterator[t
         return
     offsets_m = np.empty((0, 3))
     if model := placement.model:
-        camera, cameras = model.cameras_of(placement.shots[[row]])[0], model.sightings["camera"]
-        seen = model.sightings["point"][bisect_left(cameras, camera) : bisect_right(cameras, camera)]
+        camera, cameras = model.cameras_of(placement.shots[[row]])[0], model.observations["camera"]
+        seen = model.observations["point"][bisect_left(cameras, camera) : bisect_right(cameras, camera)]
         offsets_m = model.points[seen] - frame["position_m"]
     for picture, world_from_view in _side_views(describer, row):
         for reading in describer.encoder.read_text(picture):

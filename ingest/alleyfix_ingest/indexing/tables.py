@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from alleyfix.arrays import Records
-from alleyfix.maps.manifest import SIGHTING
+from alleyfix.maps.manifest import OBSERVATION
 from alleyfix.maps.version import Geometry
 from alleyfix_ingest.georeference.placement import Placement
 from alleyfix_ingest.indexing.alleys import alley_edges
@@ -31,13 +31,13 @@ def write_tables(
     (folder / "survey.html").write_text(survey_report(placement, edges, base), encoding="utf-8")
     if (model := placement.model) is None or len(model.points) == 0:
         return
-    seen = model.sightings
+    seen = model.observations
     rows = np.searchsorted(placement.shots, model.shots[seen["camera"]])
     np.save(folder / "points.npy", model.points.astype(np.float32))
     np.save(
         folder / "sighting_starts.npy", np.searchsorted(rows, np.arange(len(placement.shots) + 1)).astype(np.uint64)
     )
-    stored = mapped_array(folder / "sightings.npy", SIGHTING, (len(seen),))
+    stored = mapped_array(folder / "sightings.npy", OBSERVATION, (len(seen),))
     for start in range(0, len(seen), ROWS_AT_ONCE):
         part = slice(start, start + ROWS_AT_ONCE)
         features = work.features.table[seen["feature"][part]]

@@ -31,8 +31,8 @@ class Anchors:
 
 
 def _loss(model: Model, trusted: Ints) -> tuple[Floats, Floats]:
-    """Each sighting's Cauchy cost, and its weight. Trusted sightings count in full, however far off."""
-    squared = (model.errors_rad() / model.sightings["sigma_rad"]) ** 2
+    """Each observation's Cauchy cost, and its weight. Trusted observations count in full, however far off."""
+    squared = (model.errors_rad() / model.observations["sigma_rad"]) ** 2
     costs, weights = ROBUST_SIGMAS**2 * np.log1p(squared / ROBUST_SIGMAS**2), 1 / (1 + squared / ROBUST_SIGMAS**2)
     costs[trusted], weights[trusted] = squared[trusted], 1
     return costs, weights
@@ -55,10 +55,10 @@ class Linearised:
 
     def __init__(self, model: Model, anchors: Anchors, trusted: Ints, damping: float = MIN_DAMPING) -> None:
         self._model, self._first_control = model, len(model.points) - len(anchors.positions)
-        cameras, points = model.sightings["camera"], model.sightings["point"]
+        cameras, points = model.observations["camera"], model.observations["point"]
         camera_count, point_count = len(model.shots), len(model.points)
         offsets = model.offsets()
-        directions, scales = unit(offsets), np.sqrt(_loss(model, trusted)[1]) / model.sightings["sigma_rad"]
+        directions, scales = unit(offsets), np.sqrt(_loss(model, trusted)[1]) / model.observations["sigma_rad"]
         residuals = (directions - model.world_rays()) * scales[:, None]
         across = np.eye(3) - directions[:, :, None] * directions[:, None, :]
         by_point = across * (scales / np.linalg.norm(offsets, axis=1))[:, None, None]

@@ -19,7 +19,7 @@ from alleyfix_ingest.sfm.features import Features
 from alleyfix_ingest.sfm.model import Model
 from alleyfix_ingest.sfm.pairs import Pair, ransac_options, sphere_camera, sphere_pixels, verify
 from alleyfix_ingest.sfm.pieces import Pieces
-from alleyfix_ingest.sfm.tracks import ADJUSTED_PER_CAMERA, sightings_of
+from alleyfix_ingest.sfm.tracks import ADJUSTED_PER_CAMERA, observations_of
 
 PASSES = 3
 MAX_DRIFT_SHARE, MAX_TURN_DEG = 0.03, 12.0
@@ -53,10 +53,10 @@ def resect(model: Model, features: Features, cameras: tuple[int, int]) -> Revisi
     world_from_cam, inliers = found["cam_from_world"].inverse().matrix(), found["inlier_mask"]
     chosen = np.flatnonzero(inliers)[np.linspace(0, inliers.sum() - 1, TIE_POINTS).astype(int)]
     tied, order = np.unique(points[chosen], return_index=True)
-    later = sightings_of(model, features, known[chosen, 1][order], tied)
-    ties = np.concatenate([model.sightings[np.isin(model.sightings["point"], tied)], later])
+    later = observations_of(model, features, known[chosen, 1][order], tied)
+    ties = np.concatenate([model.observations[np.isin(model.observations["point"], tied)], later])
     ties["point"], ties["sigma_rad"] = np.searchsorted(tied, ties["point"]), 3 * ties["sigma_rad"]
-    held = replace(model, points=model.points[tied], sightings=ties)
+    held = replace(model, points=model.points[tied], observations=ties)
     return Revisit(pair, cameras[1], world_from_cam[:, 3], world_from_cam[:, :3], held)
 
 
@@ -122,8 +122,8 @@ def close_loops(
         # The ties count in full: a robust loss would give up on a gap of many pixels.
         tied, first_tie = (
             Model.pooled([*skeletons, *(each.ties for each in revisits)]),
-            sum(len(each.sightings) for each in skeletons),
+            sum(len(each.observations) for each in skeletons),
         )
-        model = adjust(tied, trusted=np.arange(first_tie, len(tied.sightings)))
+        model = adjust(tied, trusted=np.arange(first_tie, len(tied.observations)))
         added += [revisit.pair for revisit in revisits]
     return model, added

@@ -32,10 +32,10 @@ def _sampled(features: Features, shots: Sequence[int], pairs: Sequence[Pair]) ->
     """Each pair's matches on the longest tracks. The mapper's time grows with them, and we refine afterwards."""
     unposed = Model(np.array(shots), np.zeros((len(shots), 3, 3)), np.zeros((len(shots), 3)))
     model = chained(unposed, features, [pair.features for pair in pairs])
-    slots, repeats = np.unique(model.sightings[["point", "camera"]], return_counts=True)
-    clean = model.keeping(~np.isin(model.sightings["point"], slots["point"][repeats > 1]))
+    slots, repeats = np.unique(model.observations[["point", "camera"]], return_counts=True)
+    clean = model.keeping(~np.isin(model.observations["point"], slots["point"][repeats > 1]))
     chosen = np.zeros(features.starts[-1], bool)
-    chosen[thinned(clean, MAPPED_PER_CAMERA).sightings["feature"]] = True
+    chosen[thinned(clean, MAPPED_PER_CAMERA).observations["feature"]] = True
     return [pair.features[chosen[pair.features[:, 0]]] for pair in pairs]
 
 

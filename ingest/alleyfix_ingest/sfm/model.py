@@ -9,7 +9,9 @@ import numpy as np
 
 from alleyfix.arrays import Bools, Floats, Ints, unit
 
-SIGHTING = np.dtype([("camera", "<i4"), ("point", "<i4"), ("feature", "<i8"), ("ray", "<f8", 3), ("sigma_rad", "<f8")])
+OBSERVATION = np.dtype(
+    [("camera", "<i4"), ("point", "<i4"), ("feature", "<i8"), ("ray", "<f8", 3), ("sigma_rad", "<f8")]
+)
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Model:
     world_from_cam: Floats  # (cameras, 3, 3)
     centres: Floats  # (cameras, 3)
     points: Floats = field(default_factory=lambda: np.empty((0, 3)))
-    sightings: np.ndarray = field(default_factory=lambda: np.empty(0, SIGHTING))
+    observations: np.ndarray = field(default_factory=lambda: np.empty(0, OBSERVATION))
 
     def cameras_of(self, shots: Ints | Sequence[int]) -> Ints:
         """-1 for a shot that is not in the model."""
@@ -36,12 +38,14 @@ class Model:
         return np.where(self.shots[found] == shots, found, -1)
 
     def world_rays(self) -> Floats:
-        """(sightings, 3)"""
-        return np.asarray(np.einsum("nij,nj->ni", self.world_from_cam[self.sightings["camera"]], self.sightings["ray"]))
+        """(observations, 3)"""
+        return np.asarray(
+            np.einsum("nij,nj->ni", self.world_from_cam[self.observations["camera"]], self.observations["ray"])
+        )
 
     def offsets(self) -> Floats:
-        """(sightings, 3) from the camera to the point."""
-        return np.asarray(self.points[self.sightings["point"]] - self.centres[self.sightings["camera"]])
+        """(observations, 3) from the camera to the point."""
+        return np.asarray(self.points[self.observations["point"]] - self.centres[self.observations["camera"]])
 
     def errors_rad(self) -> Floats:
         return np.asarray(np.linalg.norm(unit(self.offsets()) - self.world_rays(), axis=1))
@@ -52,34 +56,36 @@ class Model:
             self, world_from_cam=rotations, centres=new_from_old(self.centres), points=new_from_old(self.points)
         )
 
-    def keeping(self, sightings: Bools, min_views: int = 2) -> "Model":
-        """Only these sightings, and only the points that keep enough of them."""
-        kept = self.sightings[sightings]
+    def keeping(self, observations: Bools, min_views: int = 2) -> "Model":
+        """Only these observations, and only the points that keep enough of them."""
+        kept = self.observations[observations]
         alive = np.bincount(kept["point"], minlength=len(self.points)) >= min_views
         kept = kept[alive[kept["point"]]]
         kept["point"] = (alive.cumsum() - 1)[kept["point"]]
-        return replace(self, points=self.points[alive], sightings=kept)
+        return replace(self, points=self.points[alive], observations=kept)
 
     def only(self, cameras: Bools) -> "Model":
-        left = self.keeping(cameras[self.sightings["camera"]])
-        left.sightings["camera"] = (cameras.cumsum() - 1)[left.sightings["camera"]]
+        left = self.keeping(cameras[self.observations["camera"]])
+        left.observations["camera"] = (cameras.cumsum() - 1)[left.observations["camera"]]
         return Model(
-            self.shots[cameras], self.world_from_cam[cameras], self.centres[cameras], left.points, left.sightings
+            self.shots[cameras], self.world_from_cam[cameras], self.centres[cameras], left.points, left.observations
         )
 
-    def with_points(self, points: Floats, sightings: np.ndarray) -> "Model":
-        """These after the model's own. The new sightings number the new points from 0."""
-        added = sightings.copy()
+    def with_points(self, points: Floats, observations: np.ndarray) -> "Model":
+        """These after the model's own. The new observations number the new points from 0."""
+        added = observations.copy()
         added["point"] += len(self.points)
-        return replace(self, points=np.vstack([self.points, points]), sightings=np.concatenate([self.sightings, added]))
+        return replace(
+            self, points=np.vstack([self.points, points]), observations=np.concatenate([self.observations, added])
+        )
 
     @classmethod
     def pooled(cls, models: Sequence["Model"]) -> "Model":
         """The points of models that have the same cameras."""
-        sightings = np.concatenate([model.sightings for model in models])
+        observations = np.concatenate([model.observations for model in models])
         firsts = np.cumsum([0, *(len(model.points) for model in models[:-1])], dtype=np.int32)
-        sightings["point"] += firsts.repeat([len(model.sightings) for model in models])
-        return replace(models[0], points=np.vstack([model.points for model in models]), sightings=sightings)
+        observations["point"] += firsts.repeat([len(model.observations) for model in models])
+        return replace(models[0], points=np.vstack([model.points for model in models]), observations=observations)
 
     def points_of(self, features: Ints) -> Ints:
         """-1 for a feature that has none."""
@@ -89,7 +95,7 @@ class Model:
 
     @cached_property
     def _by_feature(self) -> tuple[Ints, Ints]:
-        ordered = self.sightings[self.sightings["feature"].argsort()]
+        ordered = self.observations[self.observations["feature"].argsort()]
         return np.append(ordered["feature"], -1), np.append(ordered["point"], -1)
 
     @classmethod
@@ -103,9 +109,9 @@ class Model:
         )
         whole = cls(shots[order], rotations[order], centres[order])
         for model in models:
-            sightings = model.sightings.copy()
-            sightings["camera"] = whole.cameras_of(model.shots)[sightings["camera"]]
-            whole = whole.with_points(model.points, sightings)
+            observations = model.observations.copy()
+            observations["camera"] = whole.cameras_of(model.shots)[observations["camera"]]
+            whole = whole.with_points(model.points, observations)
         return whole
 
     def save(self, path: Path) -> None:

@@ -30,8 +30,8 @@ class Piece:
     def owned(self, model: Model) -> Model:
         """A point belongs to the piece that holds its first camera."""
         firsts = np.full(len(model.points), len(model.shots))
-        np.minimum.at(firsts, model.sightings["point"], model.sightings["camera"])
-        return model.keeping(((firsts >= self.cameras[0]) & (firsts <= self.cameras[-1]))[model.sightings["point"]])
+        np.minimum.at(firsts, model.observations["point"], model.observations["camera"])
+        return model.keeping(((firsts >= self.cameras[0]) & (firsts <= self.cameras[-1]))[model.observations["point"]])
 
     def skeleton(self, per_camera: int) -> Model:
         """Its share of the tracks to adjust. The longer the survey, the fewer each camera gets."""
@@ -80,14 +80,14 @@ class Pieces:
         return Model.pooled(parts), shared
 
     def cloud(self, seeing: Bools) -> Model:
-        """Every point that those cameras see. The sightings are in camera order, and hold no rays."""
+        """Every point that those cameras see. The observations are in camera order, and hold no rays."""
         parts = []
         for piece in self:
             own = piece.owned(piece.model)
-            own = own.keeping(seeing[own.sightings["camera"]], 1)
-            slim = repack_fields(own.sightings[["camera", "point", "feature"]])
+            own = own.keeping(seeing[own.observations["camera"]], 1)
+            slim = repack_fields(own.observations[["camera", "point", "feature"]])
             parts.append(Model(own.shots, own.world_from_cam, own.centres, own.points, slim))
         whole = Model.pooled(parts)
         parts.clear()
-        whole.sightings[:] = whole.sightings[whole.sightings["feature"].argsort()]
+        whole.observations[:] = whole.observations[whole.observations["feature"].argsort()]
         return whole

@@ -22,7 +22,7 @@ from alleyfix_ingest.stages import Stages
 
 
 @dataclass(frozen=True)
-class Parts:
+class Components:
     models: list[Model]
     pairs: list[Pair]
     still: list[int]
@@ -85,14 +85,14 @@ class Reconstruction:
 
         return self.stages.run("parts", matched, write)
 
-    def joined(self, matched: Path, floating: Path, stands_alone: Callable[[Model], bool]) -> Parts:
+    def joined(self, matched: Path, floating: Path, stands_alone: Callable[[Model], bool]) -> Components:
         along, loops = Matched.load(matched), Matched.load(floating).pairs
         models = [Model.load(path) for path in sorted(floating.glob("part-*.npz"))]
         models, joins = join_parts(models, self.features, along.pairs + loops, stands_alone, self.reporter)
         pairs = along.pairs + loops + joins
         if joins:
             models = [part for model in models for part in refine(model, self.features, pairs)]
-        return Parts(models, pairs, along.still, len(loops) + len(joins))
+        return Components(models, pairs, along.still, len(loops) + len(joins))
 
     @property
     def panoramas(self) -> list[int]:

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from alleyfix.arrays import Bools, Floats, Ints, unit
 from alleyfix_ingest.sfm.features import Features
-from alleyfix_ingest.sfm.model import SIGHTING, Model
+from alleyfix_ingest.sfm.model import OBSERVATION, Model
 from alleyfix_ingest.sfm.pairs import Pair
 
 MIN_VIEWS = 3  # Two views of a repeating pattern agree on a false depth too easily.
@@ -28,9 +28,9 @@ def sums_by(groups: Ints, values: Floats, count: int) -> Floats:
 
 def intersect_rays(model: Model, tolerance_rad: float, rounds: int = 4) -> Model:
     """Move each point to where its rays meet, giving little say to those that miss."""
-    rays, owners = model.world_rays(), model.sightings["point"]
+    rays, owners = model.world_rays(), model.observations["point"]
     across = np.eye(3) - rays[:, :, None] * rays[:, None, :]
-    pulls = np.einsum("nij,nj->ni", across, model.centres[model.sightings["camera"]])
+    pulls = np.einsum("nij,nj->ni", across, model.centres[model.observations["camera"]])
     weights, count = np.ones(len(rays)), len(model.points)
     for _ in range(rounds):
         normal = sums_by(owners, across * weights[:, None, None], count)
@@ -44,7 +44,7 @@ def intersect_rays(model: Model, tolerance_rad: float, rounds: int = 4) -> Model
 
 def parallax_deg(model: Model) -> Floats:
     """For each point, twice the spread of its rays: the angle between them, if there are two."""
-    owners, count = model.sightings["point"], len(model.points)
+    owners, count = model.observations["point"], len(model.points)
     mean_rays = sums_by(owners, unit(model.offsets()), count) / np.bincount(owners, minlength=count).clip(1)[:, None]
     return np.asarray(2 * np.degrees(np.arccos(np.linalg.norm(mean_rays, axis=1).clip(0, 1))))
 
@@ -61,15 +61,15 @@ def agrees(model: Model, features: Features, pair: Pair, tolerance_rad: float) -
     return np.asarray(np.abs((np.cross(first, second) * baseline).sum(1)) < tolerance_rad)
 
 
-def sightings_of(model: Model, features: Features, ids: Ints, points: Ints) -> np.ndarray:
-    sightings = np.empty(len(ids), SIGHTING)
-    sightings["camera"], sightings["point"], sightings["feature"] = (
+def observations_of(model: Model, features: Features, ids: Ints, points: Ints) -> np.ndarray:
+    observations = np.empty(len(ids), OBSERVATION)
+    observations["camera"], observations["point"], observations["feature"] = (
         model.cameras_of(features.shots_of(ids)),
         points,
         ids,
     )
-    sightings["ray"], sightings["sigma_rad"] = features.rays(ids), features.sigmas_rad(ids)
-    return sightings
+    observations["ray"], observations["sigma_rad"] = features.rays(ids), features.sigmas_rad(ids)
+    return observations
 
 
 def chained(model: Model, features: Features, links: Sequence[Ints]) -> Model:
@@ -79,42 +79,42 @@ def chained(model: Model, features: Features, links: Sequence[Ints]) -> Model:
     count, tracks = connected_components(
         sparse.coo_array((np.ones(len(ends)), ends.T), (len(ids),) * 2), directed=False
     )
-    model = replace(model, points=np.zeros((count, 3)), sightings=sightings_of(model, features, ids, tracks))
+    model = replace(model, points=np.zeros((count, 3)), observations=observations_of(model, features, ids, tracks))
     return model.keeping(np.ones(len(ids), bool), MIN_VIEWS)
 
 
 def triangulate(model: Model, features: Features, pairs: Sequence[Pair], sigmas: float = 4.0) -> Model:
-    """The model's cameras with new points, whose sightings are all within `sigmas` of their own precision."""
+    """The model's cameras with new points, whose observations are all within `sigmas` of their own precision."""
     tolerance_rad = sigmas * 0.002
     links = [pair.features[agrees(model, features, pair, tolerance_rad)] for pair in pairs]
     model = intersect_rays(chained(model, features, links), tolerance_rad / 2)
 
-    errors = model.errors_rad() / model.sightings["sigma_rad"]
+    errors = model.errors_rad() / model.observations["sigma_rad"]
     best_first = errors.argsort()
-    slots = model.sightings["point"].astype(np.int64) * len(model.shots) + model.sightings["camera"]
+    slots = model.observations["point"].astype(np.int64) * len(model.shots) + model.observations["camera"]
     once_a_camera = np.zeros(len(errors), bool)
     once_a_camera[best_first[np.unique(slots[best_first], return_index=True)[1]]] = True
     model = intersect_rays(model.keeping(once_a_camera & (errors < sigmas), MIN_VIEWS), tolerance_rad, 2)
-    sound = model.errors_rad() < sigmas * model.sightings["sigma_rad"]
-    return model.keeping(sound & (parallax_deg(model) > MIN_PARALLAX_DEG)[model.sightings["point"]], MIN_VIEWS)
+    sound = model.errors_rad() < sigmas * model.observations["sigma_rad"]
+    return model.keeping(sound & (parallax_deg(model) > MIN_PARALLAX_DEG)[model.observations["point"]], MIN_VIEWS)
 
 
 def thinned(model: Model, per_camera: int) -> Model:
     """Each camera's longest tracks in every direction, which fix the poses nearly as well as all of them."""
-    sightings = model.sightings
-    lengths = np.bincount(sightings["point"])[sightings["point"]]
-    cells = 8 * sightings["camera"] + (sightings["ray"] > 0) @ np.array([1, 2, 4])
-    order = np.lexsort((sightings["sigma_rad"], -lengths, cells))
+    observations = model.observations
+    lengths = np.bincount(observations["point"])[observations["point"]]
+    cells = 8 * observations["camera"] + (observations["ray"] > 0) @ np.array([1, 2, 4])
+    order = np.lexsort((observations["sigma_rad"], -lengths, cells))
     ranks = np.arange(len(order)) - np.searchsorted(cells[order], cells[order])
     chosen = np.zeros(len(model.points), bool)
-    chosen[sightings["point"][order[ranks < per_camera / 8]]] = True
-    return model.keeping(chosen[sightings["point"]])
+    chosen[observations["point"][order[ranks < per_camera / 8]]] = True
+    return model.keeping(chosen[observations["point"]])
 
 
 def shared_points(model: Model) -> sparse.csr_array:
     """(cameras, cameras) counts."""
-    where = model.sightings["camera"], model.sightings["point"]
-    seen = sparse.csr_array((np.ones(len(model.sightings)), where), (len(model.shots), len(model.points)))
+    where = model.observations["camera"], model.observations["point"]
+    seen = sparse.csr_array((np.ones(len(model.observations)), where), (len(model.shots), len(model.points)))
     return seen @ seen.T
 
 

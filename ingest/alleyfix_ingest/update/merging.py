@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from alleyfix.arrays import Ints
-from alleyfix.maps.manifest import LANDMARKS, PLAIN, SIGHTING
+from alleyfix.maps.manifest import LANDMARKS, OBSERVATION, PLAIN
 from alleyfix.maps.search import read_index
 from alleyfix.maps.version import Geometry, MapVersion
 from alleyfix.signs import SIGNS
@@ -81,16 +81,16 @@ class Merge:
 
     def _write_points(self, folder: Path) -> None:
         """A point stays for as long as a frame sees it."""
-        old, new, nothing = self.old, self.new, np.empty(0, SIGHTING)
-        before = [old.sightings(row) if old.has_points else nothing for row in self.kept]
-        after = [new.sightings(row) if new.has_points else nothing for row in range(len(new.frames))]
+        old, new, nothing = self.old, self.new, np.empty(0, OBSERVATION)
+        before = [old.observations(row) if old.has_points else nothing for row in self.kept]
+        after = [new.observations(row) if new.has_points else nothing for row in range(len(new.frames))]
         old_m, new_m = (each.points_m if each.has_points else np.empty((0, 3), np.float32) for each in (old, new))
         alive = np.zeros(len(old_m), bool)
         for seen in before:
             alive[seen["point"]] = True
         numbers, first_new = alive.cumsum() - 1, int(alive.sum())
         starts = np.cumsum([0, *map(len, before + after)])
-        stored = mapped_array(folder / "sightings.npy", SIGHTING, (int(starts[-1]),))
+        stored = mapped_array(folder / "sightings.npy", OBSERVATION, (int(starts[-1]),))
         for row, seen in enumerate(before + after):
             part = stored[starts[row] : starts[row + 1]]
             part[:] = seen

@@ -34,7 +34,7 @@ def _ways(frames: Records) -> Floats:
 def _in_sight(old: Geometry, old_row: int, new: Geometry, new_row: int) -> bool:
     if not (old.has_points and new.has_points):
         return False
-    before, after = old.sightings(old_row), new.sightings(new_row)
+    before, after = old.observations(old_row), new.observations(new_row)
     pairs, _ = match(as_vectors(before["descriptor"]), as_vectors(after["descriptor"]))
     gaps_m = old.points_m[before["point"][pairs[:, 0]]] - new.points_m[after["point"][pairs[:, 1]]]
     return bool((np.linalg.norm(gaps_m, axis=1) < SAME_POINT_M).sum() >= MIN_SHARED_POINTS)

@@ -20,7 +20,7 @@ from alleyfix_ingest.sfm.loops import MAX_DRIFT_SHARE, PASSES, TIE_POINTS
 from alleyfix_ingest.sfm.model import Model, Similarity
 from alleyfix_ingest.sfm.pieces import Pieces
 from alleyfix_ingest.sfm.reconstruction import Reconstruction
-from alleyfix_ingest.sfm.tracks import ADJUSTED_PER_CAMERA, sightings_of
+from alleyfix_ingest.sfm.tracks import ADJUSTED_PER_CAMERA, observations_of
 from alleyfix_ingest.update.resection import Resection, Resector
 
 PROBE_EVERY, LEAST_PROBES, LEAST_SHARED_POINTS = 4, 12, 10
@@ -84,8 +84,8 @@ def _tied(skeleton: Model, pieces: Pieces, found: list[Resection]) -> tuple[Mode
     held = []
     for each in found:
         chosen = np.linspace(0, len(each.features) - 1, TIE_POINTS).astype(int)
-        ties = sightings_of(skeleton, pieces.features, each.features[chosen], np.arange(TIE_POINTS))
-        held.append(replace(skeleton, points=each.points_m[chosen], sightings=ties))
+        ties = observations_of(skeleton, pieces.features, each.features[chosen], np.arange(TIE_POINTS))
+        held.append(replace(skeleton, points=each.points_m[chosen], observations=ties))
     tied = Model.pooled([skeleton, *held])
     held_m = tied.points[len(skeleton.points) :]
     return tied, Anchors(held_m, np.full(held_m.shape, POINT_SIGMA_M))
@@ -108,8 +108,8 @@ def register(pieces: Pieces, resector: Resector) -> Registered | None:
             break
         found |= {each.shot: each for each, fits in zip(fresh, fitting, strict=True) if fits}
         tied, anchors = _tied(model, pieces, list(found.values()))
-        tied = adjust(tied, anchors, np.arange(len(model.sightings), len(tied.sightings)))
-        model = tied.keeping(tied.sightings["point"] < len(model.points))
+        tied = adjust(tied, anchors, np.arange(len(model.observations), len(tied.observations)))
+        model = tied.keeping(tied.observations["point"] < len(model.points))
         trusted_m = np.array([each.centre_m for each in found.values()])
     gaps_m, frames = resector.tree.query(model.centres)
     recognised = np.isin(model.shots, [shot for shot, each in found.items() if each.proof > 0])

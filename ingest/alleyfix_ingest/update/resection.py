@@ -38,7 +38,7 @@ class Resector:
 
     def at(self, shot: int, frame: int) -> Resection | None:
         """Against the points that one of the map's frames sees."""
-        seen, ids = self.base.sightings(frame), self._features.ids(shot)
+        seen, ids = self.base.observations(frame), self._features.ids(shot)
         pairs, similarities = match(self._features.vectors(ids), as_vectors(seen["descriptor"]))
         if len(pairs) < MIN_POINTS:
             return None

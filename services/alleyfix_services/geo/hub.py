@@ -10,7 +10,6 @@ from alleyfix.calls import current_call
 from alleyfix.earth.crs import answer_system
 from alleyfix.errors import InputError
 from alleyfix.fixes import Coordinates, Fix, MapRef, Method
-from alleyfix.geometry.pose import FOCAL_RANGE
 from alleyfix.localisation.localiser import Localiser
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.retrieval import REPORTED_MATCHES, Neighbours, baseline_fix
@@ -18,7 +17,6 @@ from alleyfix.localisation.walk_state import WalkState
 from alleyfix.maps.catalog import ByVersion, Catalog
 from alleyfix.maps.site import Site
 from alleyfix.media.photos import decode
-from alleyfix.media.sources import WalkFrame
 from alleyfix.metrics import FRAMES, timed
 from alleyfix.navigation.directory import find_places
 from alleyfix.navigation.operations import Operations
@@ -26,6 +24,7 @@ from alleyfix.navigation.router import Router
 from alleyfix.navigation.routes import Found
 from alleyfix.rpc.encoding import EncoderClient
 from alleyfix.signs import Reading
+from alleyfix.timing import timing_with
 from alleyfix_services.geo.cache import Cache
 from alleyfix_services.geo.dispatch.live import Live
 from alleyfix_services.geo.retrieval import IndexClient, Retriever
@@ -82,7 +81,6 @@ class Hub:
         self,
         ref: MapRef,
         state: WalkState,
-        frame: WalkFrame,
         query: Query,
         method: Method,
         crs: str,
@@ -90,20 +88,16 @@ class Hub:
     ) -> tuple[Fix, WalkState]:
         """`nearest` are the site's best views, if they are known already."""
         system, site, retriever = answer_system(crs) if crs else None, self.site(ref), self.retriever(ref)
-        if not FOCAL_RANGE[0] < (frame.focal_diagonals or 0) < FOCAL_RANGE[1]:
-            frame = replace(frame, focal_diagonals=None)
         if method == Method.RETRIEVAL:
-            fix = baseline_fix(site.version, nearest or retriever.nearest(frame.pixels, REPORTED_MATCHES))
+            fix = baseline_fix(site.version, nearest or retriever.nearest(query.pixels, REPORTED_MATCHES))
         else:
-            with timed("localise"):
-                fix, state = Localiser(site, _Primed(retriever, nearest) if nearest else retriever).step(
-                    state, frame, query
-                )
+            with timed("localise"), timing_with(timed):
+                fix, state = Localiser(site, _Primed(retriever, nearest) if nearest else retriever).step(state, query)
         FRAMES.labels(fix.state).inc()
         if system:
             converted = tuple(Coordinates(system.name, *system.from_wgs84(place)) for place in fix.candidates)
             fix = replace(fix, converted=converted[0] if fix.position else None, converted_candidates=converted)
-        return replace(fix, map=ref, time_s=frame.time_s), state
+        return replace(fix, map=ref, time_s=query.time_s), state
 
     def operations(self, ref: MapRef) -> Operations:
         return Operations(self.catalog.folder(ref.site).path)

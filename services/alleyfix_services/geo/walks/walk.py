@@ -6,6 +6,7 @@ from zipfile import BadZipFile
 
 from alleyfix.earth.geodesy import distance_m
 from alleyfix.fixes import Advice, Fix, MapRef, Method, State
+from alleyfix.geometry.pose import FOCAL_RANGE
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.retrieval import Neighbours
 from alleyfix.localisation.walk_state import WalkState
@@ -54,9 +55,10 @@ class Walk:
             sites = {self.ref: None}
         else:
             sites = likely_sites(self._hub, self.refs, frame, 1 if self._method == Method.RETRIEVAL else VERIFIED_SITES)
-        query = Query(frame.pixels)
+        is_plausible = FOCAL_RANGE[0] < (frame.focal_diagonals or 0) < FOCAL_RANGE[1]
+        query = Query(frame.pixels, frame.time_s, frame.focal_diagonals if is_plausible else None, frame.hints)
         answers = {
-            ref: self._hub.answer(ref, self._states.get(ref, WalkState()), frame, query, self._method, self._crs, found)
+            ref: self._hub.answer(ref, self._states.get(ref, WalkState()), query, self._method, self._crs, found)
             for ref, found in sites.items()
         }
         fix = _one_of([fix for fix, _ in answers.values()])
