@@ -18,8 +18,10 @@ from alleyfix.maps.store import MapFolder
 from alleyfix.maps.version import MapVersion
 from alleyfix.signs import SIGNS
 from alleyfix_ingest.indexing import compression
+from alleyfix_ingest.indexing.compression import CompressionOptions
 from alleyfix_ingest.indexing.descriptor_sets import landmark_set, view_set
-from alleyfix_ingest.stages import Stages, mapped_array
+from alleyfix_ingest.options import BuildOptions
+from alleyfix_ingest.stages import Stages, mapped_array, outputs
 
 VIEWS, MAIN_AXES, GAP_M = 228_304, 1024, 20.0
 
@@ -90,7 +92,11 @@ def _write_geometry(source: MapVersion, folder: Path) -> None:
     ]
     (folder / "signs.json").write_bytes(SIGNS.dump_json(signs))
     landmarks = repeat("landmark_descriptors.npy", shuffle)
-    compression.write_index(compression.trained_for_landmarks(landmarks), landmarks, folder / "landmarks.faiss")
+    compression.write_index(
+        compression.trained_for_landmarks(landmarks, options=CompressionOptions()),
+        landmarks,
+        folder / "landmarks.faiss",
+    )
 
 
 def make_map(source: MapVersion, target: MapFolder) -> MapVersion:
@@ -102,13 +108,11 @@ def make_map(source: MapVersion, target: MapFolder) -> MapVersion:
         described = stages.run(
             "views", source.version, lambda folder: Turner(descriptors).write(descriptors, folder / "all.npy")
         )
-        files = {name: source.path(name) for name in source.manifest.files} | {
-            path.name: path for path in geometry.iterdir()
-        }
+        files = {name: source.path(name) for name in source.manifest.files} | outputs(geometry)
         places_m = np.load(files["frames.npy"])["position_m"][np.load(files["views.npy"])["frame"], :2]
         head = source.manifest.descriptor_sets[PLAIN].head
         views, sets = view_set(
-            source.manifest.encoder.name, described / "all.npy", head and files[head], places_m, stages
+            source.manifest.encoder.name, described / "all.npy", head and files[head], places_m, stages, BuildOptions()
         )
         return target.publish(
             source.manifest.model_copy(update={"descriptor_sets": sets | landmark_set(files)}), files | views

@@ -23,6 +23,7 @@ from alleyfix.runtime import Graph
 from alleyfix_cli.evaluation.run import Trial
 from alleyfix_cli.evaluation.scoring import compare, figures
 from alleyfix_ingest.indexing import compression
+from alleyfix_ingest.indexing.compression import CompressionOptions
 from alleyfix_services.encoder.engine import EncoderOptions, Engine
 from cluster import Cluster
 from copies import VIEWS, Turner, make_map
@@ -62,9 +63,11 @@ def tenfold(index, descriptors):
     reduce, rng = faiss.downcast_VectorTransform(index.chain.at(0)), np.random.default_rng(0)
     reduced = np.vstack([reduce.apply(part.astype(np.float32)) for part in np.array_split(descriptors, 64)])
     signs = np.vstack([np.ones(reduce.d_out), rng.choice([-1, 1], (9, reduce.d_out))]).astype(np.float32)
-    cells = compression.view_cells(10 * VIEWS)
-    sample = rng.integers(10 * VIEWS, size=compression.SAMPLE_A_CELL * cells)
-    inner = compression.trained_cells(reduced[sample % VIEWS] * signs[sample // VIEWS], cells)
+    cells = compression.view_cells(10 * VIEWS, options=CompressionOptions())
+    sample = rng.integers(10 * VIEWS, size=CompressionOptions().sample_a_cell * cells)
+    inner = compression.trained_cells(
+        reduced[sample % VIEWS] * signs[sample // VIEWS], cells, options=CompressionOptions()
+    )
     for each in signs:
         inner.add(reduced * each)
     return faiss.IndexPreTransform(reduce, inner)
@@ -79,7 +82,9 @@ def search(source, village: Path, folder: Path) -> dict:
     turner = Turner(own)
     if not packed.exists():
         descriptors = turner.write(own, stored)
-        compression.write_index(compression.trained_for_views(descriptors), descriptors, packed)
+        compression.write_index(
+            compression.trained_for_views(descriptors, options=CompressionOptions()), descriptors, packed
+        )
     descriptors, asked = (
         np.load(stored, mmap_mode="r"),
         unit(phone_descriptors(source, village, folder / "queries.npy")[:, :WIDTH]),

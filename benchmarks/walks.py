@@ -20,8 +20,7 @@ from alleyfix.maps.store import MapFolder
 from alleyfix.media.photos import decode
 from alleyfix.media.sources import Walk, WalkFrame
 from alleyfix_edge.frames import Capture, Reducer
-from alleyfix_ingest.indexing.describe import plan_views
-from alleyfix_ingest.pipeline import VIEW_SPACING_M
+from alleyfix_ingest.indexing.describe import ViewOptions, plan_views
 
 Frames = Iterator[tuple[WalkFrame, PoseRow]]
 SEEDS = (1, 2)
@@ -95,7 +94,7 @@ def build(out: Path, *arguments: object) -> Path:
 def with_fewer_views(site: Path) -> Path:
     """The same map with only the views that a large one would keep."""
     full, folder = MapFolder(site).open(), MapFolder(site.with_name(f"{site.name}-fewer"))
-    kept = np.isin(full.views["frame"], plan_views(full.frames, VIEW_SPACING_M)["frame"])
+    kept = np.isin(full.views["frame"], plan_views(full.frames, ViewOptions().spacing_m)["frame"])
     with folder.building():
         files = {name: full.path(name) for name in full.manifest.files}
         for name in ("views.npy", full.manifest.descriptor_sets[PLAIN].descriptors):

@@ -13,7 +13,7 @@ from alleyfix.geometry.rotations import rotation_from
 from alleyfix.maps.store import MapFolder
 from alleyfix.media.sources import list_files
 from alleyfix.progress import Reporter
-from alleyfix_ingest.indexing.alleys import alley_edges
+from alleyfix_ingest.indexing.alleys import AlleyOptions, alley_edges
 from alleyfix_ingest.job import BuildJob
 from alleyfix_ingest.pipeline import placed
 from scenes import ORIGIN, write_video
@@ -86,7 +86,7 @@ def place(folder, *walks, reporter=None, **options):
             frames=frames,
             positions=positions,
             errors_m=np.linalg.norm((positions - truth)[:, :2], axis=1),
-            edges=alley_edges(work.survey, result),
+            edges=alley_edges(work.survey, result, options=AlleyOptions()),
             work=work,
             stages=reporter.stages,
         )

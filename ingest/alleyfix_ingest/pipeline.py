@@ -32,13 +32,10 @@ from alleyfix_ingest.indexing.tables import write_tables
 from alleyfix_ingest.job import BuildJob
 from alleyfix_ingest.report.page import summary
 from alleyfix_ingest.sfm.reconstruction import Reconstruction
-from alleyfix_ingest.stages import Stages
+from alleyfix_ingest.stages import Stages, outputs
 from alleyfix_ingest.update.merging import Merge
 from alleyfix_ingest.update.overlap import overlap_of
 from alleyfix_ingest.update.registration import by_map
-
-# Where 3D points give the position, a view only has to find the neighbourhood. A large map keeps fewer.
-MOST_FULLY_CUT, VIEW_SPACING_M = 1000, 1.5
 
 
 @contextmanager
@@ -54,8 +51,11 @@ def placed(job: BuildJob, folder: MapFolder, reporter: Reporter) -> Iterator[tup
     if job.update:
         folder.open()
     stages = Stages(folder.work)
-    with folder.building(), Survey(job.sources, stages, reporter, marked_s) as survey:
-        work, base = Reconstruction(survey, stages, reporter), folder.open() if job.update else None
+    with folder.building(), Survey(job.sources, stages, reporter, marked_s, job.options.capture) as survey:
+        work, base = (
+            Reconstruction(survey, stages, reporter, job.options.sfm, job.options.masks),
+            folder.open() if job.update else None,
+        )
         origin = base.origin if base else None
         if base and job.encoder not in ("", base.manifest.encoder.name):
             raise InputError(f"the map is for {base.manifest.encoder.name}, so it cannot be updated with {job.encoder}")
@@ -74,6 +74,7 @@ def placed(job: BuildJob, folder: MapFolder, reporter: Reporter) -> Iterator[tup
 
 def build_map(job: BuildJob, folder: MapFolder, encoder: EncoderClient, reporter: Reporter) -> MapVersion:
     """The folder's current version stays as it is unless the whole build succeeds."""
+    options = job.options
     with acting_for(Call(current_call().id, Priority.BULK)), placed(job, folder, reporter) as (work, placement):
         for line in summary(placement):
             reporter.note(line)
@@ -83,19 +84,33 @@ def build_map(job: BuildJob, folder: MapFolder, encoder: EncoderClient, reporter
             return base
         model = encoder.load(base.manifest.encoder if base else EncoderId(name=job.encoder))
         reporter.note(f"Encoder: {model.id.name}, {model.precision} on {model.provider}")
-        is_large = placement.model and frames["panoramic"].sum() + (len(base.frames) if base else 0) > MOST_FULLY_CUT
-        spacing_m = VIEW_SPACING_M if is_large and not job.all_views else 0.0
+        is_large = (
+            placement.model
+            and frames["panoramic"].sum() + (len(base.frames) if base else 0) > options.views.most_fully_cut
+        )
+        spacing_m = options.views.spacing_m if is_large and not job.all_views else 0.0
         views = plan_views(frames, spacing_m)
         describer = Describer(
             frames, lambda row: work.picture(int(placement.shots[row])), views, encoder, model, reporter
         )
         stored_head = base and base.manifest.descriptor_sets[PLAIN].head
         head = base.path(stored_head) if base and stored_head else None
-        descriptors, head = describe(describer, stages, work.masks.folder, head)
+        descriptors, head = describe(describer, stages, work.masks.folder, options, head)
         inputs = [work.survey.folders, digest(frames, views), placement.findings, base and base.version]
-        tables = stages.run("tables", inputs, partial(write_tables, work, placement, views, base))
-        signs = stages.run("signs", inputs, partial(write_signs, describer, placement)) / "signs.json"
-        files = {path.name: path for path in (*tables.iterdir(), signs)}
+        tables = stages.run(
+            "tables",
+            inputs,
+            partial(write_tables, work, placement, views, base, options),
+            options.alleys,
+            options.landmarks,
+        )
+        signs = (
+            stages.run(
+                "signs", inputs, partial(write_signs, describer, placement, options=options.signs), options.signs
+            )
+            / "signs.json"
+        )
+        files = outputs(tables) | {signs.name: signs}
         captures = []
         for number, stored in enumerate(work.survey.folders):
             video = work.survey.video(number)
@@ -103,19 +118,19 @@ def build_map(job: BuildJob, folder: MapFolder, encoder: EncoderClient, reporter
             files[captures[-1].imagery] = stored / IMAGERY
         if base:
             reporter.step("Merging with the map", 0, 0)
-            merge = Merge(base, Geometry(tables), overlap_of(base, Geometry(tables)))
+            merge = Merge(base, Geometry(tables), overlap_of(base, Geometry(tables), options=options.alleys), options)
             reporter.note(
                 f"{len(frames)} new frames replace {merge.overlap.replaced.sum()} of the map's {len(base.frames)}"
             )
-            tables = stages.run("merged", [tables, descriptors.parent], partial(merge.write, descriptors, signs))
+            tables = stages.run(
+                "merged", [tables, descriptors.parent], partial(merge.write, descriptors, signs), options
+            )
             kept = [base.manifest.captures[number] for number in merge.captures]
-            files |= {path.name: path for path in tables.iterdir()} | {
-                each.imagery: base.path(each.imagery) for each in kept
-            }
+            files |= outputs(tables) | {each.imagery: base.path(each.imagery) for each in kept}
             descriptors, captures = files.pop("descriptors.npy"), kept + captures
         whole = Geometry(tables)
         places_m = whole.frames["position_m"][whole.views["frame"], :2]
-        described, descriptor_sets = view_set(model.id.name, descriptors, head, places_m, stages, base)
+        described, descriptor_sets = view_set(model.id.name, descriptors, head, places_m, stages, options, base)
         manifest = Manifest(
             origin=placement.origin,
             heading_sigma_deg=max(placement.findings.heading_sigma_deg, base.manifest.heading_sigma_deg if base else 0),

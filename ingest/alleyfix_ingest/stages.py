@@ -5,6 +5,7 @@ import json
 import math
 import shutil
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,7 +16,8 @@ from numpy.typing import DTypeLike
 from alleyfix.errors import AlleyfixError
 from alleyfix.files import sync
 
-REVISION = 3  # Raise it when a stage's output changes, so that stored ones are made again.
+REVISION = 4  # Raise it when a stage's code changes its output, so that stored ones are made again.
+OPTIONS = "options.json"
 
 
 class Stages:
@@ -23,20 +25,23 @@ class Stages:
         self._folder = folder
         self._used: set[Path] = set()
 
-    def run(self, name: str, inputs: object, make: Callable[[Path], None]) -> Path:
+    def run(self, name: str, inputs: object, make: Callable[[Path], None], *options: Any) -> Path:
         """The stage's folder. Name an earlier stage among the `inputs` by its folder.
 
-        `make` fills a draft folder, which still holds whatever an interrupted attempt left there.
+        `make` fills a draft folder, which still holds whatever an interrupted attempt left there. `options` are
+        those of the algorithms that it runs: they are part of its name, and are stored in it as options.json.
         """
+        settings = {type(each).__name__: asdict(each) for each in options}
         described = json.dumps(
-            [REVISION, inputs], default=lambda value: value.name if isinstance(value, Path) else repr(value)
+            [REVISION, inputs, settings], default=lambda value: value.name if isinstance(value, Path) else repr(value)
         )
         final = self._folder / f"{name}-{hashlib.sha256(described.encode()).hexdigest()[:16]}"
         if not final.exists():
             draft = final.with_suffix(".draft")
             draft.mkdir(exist_ok=True)
             make(draft)
-            for path in draft.iterdir():
+            (draft / OPTIONS).write_text(json.dumps(settings, indent=1), encoding="ascii")
+            for path in draft.rglob("*"):
                 sync(path)
             draft.rename(final)
         self._used.add(final)
@@ -46,6 +51,12 @@ class Stages:
         for path in self._folder.glob("*-*"):
             if path not in self._used:
                 shutil.rmtree(path)
+
+
+def outputs(stage: Path) -> dict[str, Path]:
+    """A stage's files, by their names within it."""
+    files = (path for path in stage.rglob("*") if path.is_file() and path.name != OPTIONS)
+    return {path.relative_to(stage).as_posix(): path for path in files}
 
 
 def mapped_array(path: Path, dtype: DTypeLike, shape: tuple[int, ...], fresh: bool = True) -> np.memmap[Any, Any]:

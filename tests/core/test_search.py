@@ -5,6 +5,7 @@ from alleyfix.arrays import unit
 from alleyfix.errors import InputError
 from alleyfix.maps.search import CompressedLandmarks, CompressedViews, ViewIndex, read_index
 from alleyfix_ingest.indexing import compression
+from alleyfix_ingest.indexing.compression import CompressionOptions
 
 
 def test_search_is_exact():
@@ -31,7 +32,9 @@ def test_compressed_views_give_the_exact_top_match_and_its_exact_similarity(tmp_
     (folder := tmp_path / "石牌村").mkdir()
     descriptors, queries = alike_in_runs(3000, 768, 0.7)
     np.save(folder / "views.npy", descriptors)
-    compression.write_index(compression.trained_for_views(descriptors), descriptors, folder / "views.faiss")
+    compression.write_index(
+        compression.trained_for_views(descriptors, options=CompressionOptions()), descriptors, folder / "views.faiss"
+    )
     index = CompressedViews(read_index(folder / "views.faiss"), folder / "views.npy")
     (rows, similarities), (true_rows, true_similarities) = (
         each.search(queries, 3) for each in (index, ViewIndex(descriptors))
@@ -44,6 +47,8 @@ def test_compressed_views_give_the_exact_top_match_and_its_exact_similarity(tmp_
 
 def test_compressed_landmarks_find_their_point(tmp_path):
     descriptors, queries = alike_in_runs(5000, 128, 0.2)
-    compression.write_index(compression.trained_for_landmarks(descriptors), descriptors, tmp_path / "index")
+    compression.write_index(
+        compression.trained_for_landmarks(descriptors, options=CompressionOptions()), descriptors, tmp_path / "index"
+    )
     rows, similarities = CompressedLandmarks(read_index(tmp_path / "index")).search(queries, 1)
     assert np.mean(rows[:, 0] == np.arange(0, 5000, 50)) > 0.95 and np.median(similarities) > 0.9

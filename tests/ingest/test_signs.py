@@ -3,14 +3,17 @@ import pytest
 from alleyfix.media.photos import decode
 from alleyfix.runtime import CPU
 from alleyfix.signs import Sign, plain_text
-from alleyfix_ingest.indexing.signs import merged
+from alleyfix_ingest.indexing.signs import SignOptions, merged
 from alleyfix_services.encoder.text import TextReader
 from running import shared
 
 
 def test_readings_of_one_sign_merge_and_its_namesake_stays():
     readings = [("陈记", 0.2, 1.0), ("陈记药房", 0.0, 2.0), ("陈记 药房", 0.4, 1.5), ("陈记药房", 30.0, 1.5)]
-    signs = merged([(Sign(text, (east, 0, 2), row, 1), range_m) for row, (text, east, range_m) in enumerate(readings)])
+    signs = merged(
+        [(Sign(text, (east, 0, 2), row, 1), range_m) for row, (text, east, range_m) in enumerate(readings)],
+        options=SignOptions(),
+    )
     assert [(sign.position_m[0], sign.readings) for sign in signs] == [(0.4, 3), (30, 1)]
 
 

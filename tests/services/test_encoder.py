@@ -15,7 +15,7 @@ from alleyfix.files import sha256_of
 from alleyfix.maps.manifest import EncoderId
 from alleyfix.media.photos import squash
 from alleyfix.progress import Reporter
-from alleyfix_ingest.indexing.vlad import fit_vlad
+from alleyfix_ingest.indexing.vlad import VladOptions, fit_vlad
 from alleyfix_services.encoder import models, weights
 from alleyfix_services.encoder.engine import EncoderOptions, Engine
 from alleyfix_services.encoder.networks import dinov2
@@ -103,7 +103,7 @@ def test_a_checkpoint_must_fit_exactly():
 def test_the_vlad_head_ignores_patch_order_and_batch_mates():
     rng = np.random.default_rng(0)
     tokens = rng.standard_normal((3, 530, 16)).astype(np.float32)
-    head = runtime.Graph(fit_vlad(tokens.reshape(-1, 16)), runtime.CPU)
+    head = runtime.Graph(fit_vlad(tokens.reshape(-1, 16), options=VladOptions()), runtime.CPU)
     together = head(tokens)
     assert np.linalg.norm(together, axis=1) == pytest.approx(1, abs=1e-5)
     assert head(tokens[:1, [0, *(1 + rng.permutation(529))]])[0] == pytest.approx(together[0], abs=1e-5)

@@ -11,8 +11,8 @@ from alleyfix.maps.search import CompressedViews, ViewIndex, fill
 from alleyfix.media.photos import decode, squash
 from alleyfix.progress import Reporter
 from alleyfix.runtime import CPU, CUDA, Device, Graph
-from alleyfix_ingest.indexing.compression import trained_for_views
-from alleyfix_ingest.indexing.vlad import fit_vlad
+from alleyfix_ingest.indexing.compression import CompressionOptions, trained_for_views
+from alleyfix_ingest.indexing.vlad import VladOptions, fit_vlad
 from alleyfix_services.encoder.engine import EncoderOptions, Engine
 from alleyfix_services.encoder.models import IN_THE_PAPER
 from running import shared
@@ -45,7 +45,7 @@ def test_dinov2_in_fp16_describes_real_photos_as_fp32_does():
         Engine(options, Reporter()) for options in (EncoderOptions(device=Device.CPU, exact=True), EncoderOptions())
     )
     exact, halved = (each.encode(each.network(EncoderId(name="dinov2-small")), pixels, [None])[0] for each in engines)
-    head = fit_vlad(np.concatenate(exact[:, 1:]))
+    head = fit_vlad(np.concatenate(exact[:, 1:]), options=VladOptions())
     first, second = Graph(head, CPU)(exact), Graph(head, CUDA)(halved)
     print("dinov2-small, FP16 from FP32:", np.linalg.norm(first - second, axis=1).max())
     assert (first * second).sum(1).min() > 0.999
@@ -55,7 +55,7 @@ def test_dinov2_in_fp16_describes_real_photos_as_fp32_does():
 def test_the_gpu_returns_the_cpus_neighbours(tmp_path):
     descriptors = unit(np.random.default_rng(0).standard_normal((30_000, 1024))).astype(np.float16)
     np.save(tmp_path / "views.npy", descriptors)
-    fill(trained := trained_for_views(descriptors), descriptors)
+    fill(trained := trained_for_views(descriptors, options=CompressionOptions()), descriptors)
     queries = descriptors[:50].astype(np.float32)
     for make in (
         lambda gpu: ViewIndex(descriptors, gpu),

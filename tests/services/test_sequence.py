@@ -7,7 +7,7 @@ import pytest
 
 from alleyfix.arrays import unit
 from alleyfix.fixes import State
-from alleyfix.localisation.calibration import calibrate
+from alleyfix.localisation.calibration import CalibrationOptions, calibrate
 from alleyfix.localisation.localiser import Localiser
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.retrieval import Neighbours
@@ -124,7 +124,9 @@ def test_calibration_follows_the_encoders_own_scale():
     levels = []
     for shared in (0, 2):
         descriptors = unit(own + shared * rng.standard_normal(512))
-        levels.append(calibrate(descriptors, np.column_stack([PLACES, 0 * PLACES])).wrong_level)
+        levels.append(
+            calibrate(descriptors, np.column_stack([PLACES, 0 * PLACES]), options=CalibrationOptions()).wrong_level
+        )
     assert levels[0] == pytest.approx(0.28 * 0.8, abs=0.01)  # The floor: neighbours score 0.8.
     assert levels[1] > 0.7
 
@@ -133,7 +135,9 @@ def test_a_map_with_no_look_alikes_of_its_own_does_not_fix_a_street_that_is_half
     rng = np.random.default_rng(0)
     own = np.repeat(rng.standard_normal((40, 4096)), 5, axis=0) + 0.5 * rng.standard_normal((200, 4096))
     descriptors = unit(own)  # Neighbours score 0.8.
-    site.version.calibration = calibrate(descriptors, np.column_stack([PLACES, 0 * PLACES]))
+    site.version.calibration = calibrate(
+        descriptors, np.column_stack([PLACES, 0 * PLACES]), options=CalibrationOptions()
+    )
     path = [[at] for at in range(40, 60)]
     assert all(fix.position is None for fix in walk(site, path, likeness=0.4))
     assert all(fix.position for fix in walk(site, path, likeness=0.7))

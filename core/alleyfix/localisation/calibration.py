@@ -1,25 +1,39 @@
 """What a similarity means on this map with this encoder, measured on the map's own views."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from alleyfix.arrays import Floats
 from alleyfix.earth.geodesy import usual_gap_m
 from alleyfix.maps.manifest import Calibration
 
-SAMPLED_VIEWS, ROWS_AT_ONCE = 400, 4096
-FAR_M, FAR_SPACINGS, FAR_SHARE = 15.0, 4.0, 0.4
-# On a small or uniform map, the wrong matches vary too little to say how much a stranger's photo can.
-MIN_SPREAD_SHARE = 0.125
-# A small map has few look-alikes of its own, and a vocabulary fitted to it pushes its views apart. Neither makes
-# an unmapped street less like it. So wrong matches are taken to score at least this share of what right ones do.
-MIN_LEVEL_SHARE = 0.28
+ROWS_AT_ONCE = 4096
 
 
-def calibrate(descriptors: Floats, places_m: Floats) -> Calibration | None:
+@dataclass(frozen=True)
+class CalibrationOptions:
+    """Measuring a map's wrong matches. The shares were chosen on Gardens Point."""
+
+    sampled_views: int = 400  # Each is compared with all the others.
+    far_m: float = 15.0  # A view from further away is of another place.
+    far_spacings: float = 4.0  # Or this many photos away, on a sparse map.
+    far_share: float = 0.4  # But at most this share of the map's length.
+    # On a small or uniform map, the wrong matches vary too little to say how much a stranger's photo can.
+    min_spread_share: float = 0.125
+    # A small map has few look-alikes of its own, and a vocabulary fitted to it pushes its views apart. Neither makes
+    # an unmapped street less like it. So wrong matches are taken to score at least this share of what right ones do.
+    min_level_share: float = 0.28
+
+
+def calibrate(descriptors: Floats, places_m: Floats, *, options: CalibrationOptions) -> Calibration | None:
     """From each view's descriptor and place (views, 2). None where the map has only one place."""
-    rows = np.sort(np.random.default_rng(0).permutation(len(descriptors))[:SAMPLED_VIEWS])
+    rows = np.sort(np.random.default_rng(0).permutation(len(descriptors))[: options.sampled_views])
     sample = descriptors[rows].astype(np.float32)
-    far_m = min(max(FAR_M, FAR_SPACINGS * usual_gap_m(places_m)), FAR_SHARE * np.ptp(places_m, axis=0).max())
+    far_m = min(
+        max(options.far_m, options.far_spacings * usual_gap_m(places_m)),
+        options.far_share * np.ptp(places_m, axis=0).max(),
+    )
     wrong, right = np.full((2, len(rows)), -np.inf)
     for start in range(0, len(descriptors), ROWS_AT_ONCE):
         part = slice(start, start + ROWS_AT_ONCE)
@@ -33,6 +47,6 @@ def calibrate(descriptors: Floats, places_m: Floats) -> Calibration | None:
     same_place = float(np.median(right)) if len(right) else 1.0
     own_level = max(0.0, float(wrong.mean()))
     return Calibration(
-        wrong_level=max(own_level, MIN_LEVEL_SHARE * same_place),
-        spread=max(float(wrong.std()), MIN_SPREAD_SHARE * (max(same_place, 0.5) - own_level), 0.01),
+        wrong_level=max(own_level, options.min_level_share * same_place),
+        spread=max(float(wrong.std()), options.min_spread_share * (max(same_place, 0.5) - own_level), 0.01),
     )

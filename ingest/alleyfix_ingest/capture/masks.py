@@ -1,6 +1,7 @@
 """Finding the surveyor and the pole: what keeps its place in the picture while the world goes by."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import cast
@@ -14,12 +15,22 @@ from alleyfix.progress import Reporter
 from alleyfix_ingest.parallel import in_parallel
 
 WIDTH, HEIGHT = 256, 128
-# Short enough to follow a surveyor who shifts their grip, or drifts round the picture under direction lock.
-WINDOW, MIN_WINDOW = 16, 6
-MOVED_LEVELS = 5.0  # The mean change in grey levels at which a frame shows something new.
-HIGHEST_DEG, NEAR_DEG, NADIR_DEG = 25.0, -40.0, -72.0
-SLOW_SHARE = 0.3  # Of the motion of the nearer scenery.
-MARGIN_PX = 7
+
+
+@dataclass(frozen=True)
+class MaskOptions:
+    """Finding what the surveyor carries."""
+
+    # Moving frames. Few enough to follow a surveyor who shifts their grip, or drifts round the picture under direction
+    # lock.
+    window: int = 16
+    min_window: int = 6  # With fewer, only the nadir is masked.
+    moved_levels: float = 5.0  # The mean change in grey levels at which a frame shows something new.
+    highest_deg: float = 25.0  # A surveyor's head is below this.
+    near_deg: float = -40.0  # What is carried reaches down past this.
+    nadir_deg: float = -72.0  # Below this there is always the pole.
+    slow_share: float = 0.3  # Of the motion of the nearer scenery.
+    margin_px: int = 7  # Added all round, in a thumbnail's pixels.
 
 
 def _row(elevation_deg: float) -> int:
@@ -37,47 +48,49 @@ def _motion(before: Pixels, after: Pixels) -> Floats:
     return np.asarray(np.hypot(flow[..., 0] * shrinking, flow[..., 1]))
 
 
-def _carried(pictures: Floats, motions: Floats) -> Bools:
+def _carried(pictures: Floats, motions: Floats, *, options: MaskOptions) -> Bools:
     """What stays put through a window of pictures (n, HEIGHT, WIDTH, 3) and the motions between them."""
     speeds = np.median(motions, axis=0)
-    found = speeds < SLOW_SHARE * np.percentile(speeds[_row(40) : _row(-60)], 80)
+    found = speeds < options.slow_share * np.percentile(speeds[_row(40) : _row(-60)], 80)
     # Scenery far below the horizon is near, and sweeps by. Higher up, the alley's far end is slow too; but its
     # walls change as the walk goes on, and its ground looks like the ground in the opposite direction.
     usual = np.median(pictures, axis=0)
     changes = np.median(np.abs(pictures - usual).max(-1), axis=0)
     tolerance = 0.4 * np.median(changes[_row(25) : _row(-25)])
     one_sided = np.abs(usual - np.roll(usual, WIDTH // 2, axis=1)).max(-1) > 2 * tolerance
-    found[: _row(NEAR_DEG)] &= ((changes < tolerance) & one_sided)[: _row(NEAR_DEG)]
-    found[: _row(HIGHEST_DEG)], found[_row(NADIR_DEG) :] = False, False
+    found[: _row(options.near_deg)] &= ((changes < tolerance) & one_sided)[: _row(options.near_deg)]
+    found[: _row(options.highest_deg)], found[_row(options.nadir_deg) :] = False, False
     whole = cv2.morphologyEx(found.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     _, labels = cv2.connectedComponents(cv2.morphologyEx(whole, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8)))
-    low = labels[_row(NEAR_DEG) :]
+    low = labels[_row(options.near_deg) :]
     return np.isin(labels, low[low > 0])
 
 
-def carried_masks(thumbnails: Pixels) -> Bools:
+def carried_masks(thumbnails: Pixels, *, options: MaskOptions) -> Bools:
     """For consecutive panoramas (n, HEIGHT, WIDTH, 3), where each shows something that moves with the camera."""
     masks = np.zeros(thumbnails.shape[:3], bool)
-    masks[:, _row(NADIR_DEG) :] = True
+    masks[:, _row(options.nadir_deg) :] = True
     moving: list[int] = []
     for number, thumbnail in enumerate(thumbnails):
-        changed = not moving or cv2.absdiff(thumbnail, thumbnails[moving[-1]]).mean() > MOVED_LEVELS
-        if changed and thumbnail.std() > MOVED_LEVELS:
+        changed = not moving or cv2.absdiff(thumbnail, thumbnails[moving[-1]]).mean() > options.moved_levels
+        if changed and thumbnail.std() > options.moved_levels:
             moving.append(number)
-    if len(moving) < MIN_WINDOW:
+    if len(moving) < options.min_window:
         return masks
     motions = np.array([_motion(*thumbnails[list(pair)]) for pair in pairwise(moving)])
-    margin = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * MARGIN_PX + 1,) * 2)
+    margin = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * options.margin_px + 1,) * 2)
     places = np.searchsorted(moving, np.arange(len(thumbnails)))
-    starts = np.clip((places - WINDOW // 2) // 4 * 4, 0, max(0, len(motions) - WINDOW))
+    starts = np.clip((places - options.window // 2) // 4 * 4, 0, max(0, len(motions) - options.window))
     for start in np.unique(starts):
-        window = slice(start, start + WINDOW)
-        found = _carried(thumbnails[moving[window]].astype(np.float32), motions[window])
+        window = slice(start, start + options.window)
+        found = _carried(thumbnails[moving[window]].astype(np.float32), motions[window], options=options)
         masks[starts == start] |= cv2.dilate(found.astype(np.uint8), margin) > 0
     return masks
 
 
-def write_masks(captures: Ints, pixels: Callable[[int, int], Pixels], reporter: Reporter, folder: Path) -> None:
+def write_masks(
+    captures: Ints, pixels: Callable[[int, int], Pixels], reporter: Reporter, folder: Path, *, options: MaskOptions
+) -> None:
     """`captures` is each shot's, or -1 if it is not a panorama. `pixels` gives a shot, reduced to a width."""
     packed = np.zeros((len(captures), HEIGHT, WIDTH // 8), np.uint8)
 
@@ -89,7 +102,7 @@ def write_masks(captures: Ints, pixels: Callable[[int, int], Pixels], reporter: 
         thumbnails = reporter.track("Finding the surveyor", in_parallel(thumbnail, shots), len(shots))
         for run in np.array_split(np.array(shots, int), 1 + len(shots) // 1000):
             pictures = np.array([next(thumbnails) for _ in run]).reshape(-1, HEIGHT, WIDTH, 3)
-            packed[run] = np.packbits(carried_masks(pictures), axis=-1)
+            packed[run] = np.packbits(carried_masks(pictures, options=options), axis=-1)
     np.save(folder / "masks.npy", packed)
 
 

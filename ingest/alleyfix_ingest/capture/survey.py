@@ -25,8 +25,16 @@ from alleyfix.media.video import RATE_HZ, duration_s, sample_video
 from alleyfix.progress import Reporter
 from alleyfix_ingest.stages import Stages
 
-PANORAMA_WIDTH_PX, PHOTO_SIDE_PX = 4096, 1600
 IMAGERY = "imagery.zip"
+
+
+@dataclass(frozen=True)
+class CaptureOptions:
+    """Sampling and storing a survey."""
+
+    rate_hz: float = RATE_HZ  # Video frames kept a second.
+    panorama_width_px: int = 4096  # Finer than any later stage reads.
+    photo_side_px: int = 1600  # Likewise, for a flat picture.
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,7 @@ class Survey(ExitStack):
         stages: Stages,
         reporter: Reporter,
         also_at_s: Mapping[InputFile, set[float]] | None = None,
+        options: CaptureOptions = CaptureOptions(),
     ) -> None:
         super().__init__()
         ordered = in_name_order(files)
@@ -74,7 +83,11 @@ class Survey(ExitStack):
             digests = [sha256_of(file.path) for file in reporter.track("Checking files", capture, len(capture))]
             extra_s = sorted((also_at_s or {}).get(capture[0], ()))
             inputs = [digests, [file.name for file in capture], extra_s]
-            self.folders.append(stages.run("capture", inputs, partial(_store, capture, digests, extra_s, reporter)))
+            self.folders.append(
+                stages.run(
+                    "capture", inputs, partial(_store, capture, digests, extra_s, reporter, options=options), options
+                )
+            )
             shots = SHOTS.validate_json((self.folders[-1] / "shots.json").read_bytes())
             self.shots += [replace(shot, capture=number) for shot in shots]
             self.labels += [capture[0].label] * len(shots) if self.video(number) else [file.label for file in capture]
@@ -93,28 +106,49 @@ def _frame_id(file_sha256: str, name: str) -> int:
     return int(hashlib.sha256(f"{file_sha256}/{name}".encode()).hexdigest()[:13], 16)
 
 
-def _store(files: list[InputFile], digests: list[str], extra_s: list[float], reporter: Reporter, folder: Path) -> None:
+def _store(
+    files: list[InputFile],
+    digests: list[str],
+    extra_s: list[float],
+    reporter: Reporter,
+    folder: Path,
+    *,
+    options: CaptureOptions,
+) -> None:
     with ImageryWriter(folder / IMAGERY) as imagery:
         if is_video(files[0]):
-            shots = _store_video(files[0], digests[0], extra_s, imagery, reporter)
+            shots = _store_video(files[0], digests[0], extra_s, imagery, reporter, options=options)
         else:
-            shots = list(reporter.track("Reading photos", _store_photos(files, digests, imagery), len(files)))
+            shots = list(
+                reporter.track("Reading photos", _store_photos(files, digests, imagery, options=options), len(files))
+            )
     (folder / "shots.json").write_bytes(SHOTS.dump_json(shots))
 
 
 def _store_video(
-    file: InputFile, digest: str, extra_s: list[float], imagery: ImageryWriter, reporter: Reporter
+    file: InputFile,
+    digest: str,
+    extra_s: list[float],
+    imagery: ImageryWriter,
+    reporter: Reporter,
+    *,
+    options: CaptureOptions,
 ) -> list[Shot]:
     shots, seen = [], Counter[Projection]()
-    expected = math.ceil(duration_s(file) * RATE_HZ)
-    for time_s, pixels in reporter.track(f"Reading {file.name}", sample_video(file, extra_s), expected):
+    expected = math.ceil(duration_s(file) * options.rate_hz)
+    for time_s, pixels in reporter.track(
+        f"Reading {file.name}", sample_video(file, extra_s, options.rate_hz), expected
+    ):
         projection = projection_of(pixels)
         seen[projection] += 1
         if seen[Projection.DUAL_FISHEYE] > max(10, seen.total() / 2):
             break
         name, size = f"{file.name}@{time_s}", (pixels.shape[1], pixels.shape[0])
         shots.append(Shot(_frame_id(digest, name), name, time_s, size, panoramic=False))
-        imagery.add(shots[-1].id, shrink(pixels, PANORAMA_WIDTH_PX if size[0] > 1.9 * size[1] else PHOTO_SIDE_PX))
+        imagery.add(
+            shots[-1].id,
+            shrink(pixels, options.panorama_width_px if size[0] > 1.9 * size[1] else options.photo_side_px),
+        )
     del seen[Projection.BLANK]
     if not seen:
         raise InputError(f"{file.label}: every frame is blank")
@@ -124,24 +158,26 @@ def _store_video(
     return [replace(shot, panoramic=usual == Projection.EQUIRECTANGULAR) for shot in shots]
 
 
-def _store_photos(files: list[InputFile], digests: list[str], imagery: ImageryWriter) -> Iterator[Shot]:
+def _store_photos(
+    files: list[InputFile], digests: list[str], imagery: ImageryWriter, *, options: CaptureOptions
+) -> Iterator[Shot]:
     tags = [read_tags(file) for file in files]
     stored: set[int] = set()
     for file, digest, tagged, time_s in zip(files, digests, tags, photo_times_s(tags), strict=True):
-        pixels = decode(file.path, file.label, PANORAMA_WIDTH_PX)
+        pixels = decode(file.path, file.label, options.panorama_width_px)
         projection = projection_of(pixels)
         if projection == Projection.DUAL_FISHEYE:
             raise unstitched(file.label)
         panoramic = tagged.equirectangular or projection in (Projection.EQUIRECTANGULAR, Projection.BLANK)
         if panoramic and tagged.sphere_crop:
-            pixels = _on_whole_sphere(pixels, *tagged.sphere_crop)
+            pixels = _on_whole_sphere(pixels, *tagged.sphere_crop, options=options)
         elif panoramic and abs(pixels.shape[1] / pixels.shape[0] - 2) > 0.02:
             raise InputError(
                 f"{file.label}: it is tagged as a 360° panorama, but has been cropped out of its 2:1 shape"
             )
         frame_id = _frame_id(digest, file.name)
         if frame_id not in stored:
-            imagery.add(frame_id, pixels if panoramic else shrink(pixels, PHOTO_SIDE_PX))
+            imagery.add(frame_id, pixels if panoramic else shrink(pixels, options.photo_side_px))
             stored.add(frame_id)
         yield Shot(
             frame_id,
@@ -157,10 +193,10 @@ def _store_photos(files: list[InputFile], digests: list[str], imagery: ImageryWr
         )
 
 
-def _on_whole_sphere(part: Pixels, left: float, top: float, width: float) -> Pixels:
+def _on_whole_sphere(part: Pixels, left: float, top: float, width: float, *, options: CaptureOptions) -> Pixels:
     """Put a partial photo sphere where its tags say, on grey."""
-    part = shrink(part, max(1, round(width * PANORAMA_WIDTH_PX * max(part.shape[:2]) / part.shape[1])))
-    half = min(round(part.shape[1] / width / 2), PANORAMA_WIDTH_PX // 2)
+    part = shrink(part, max(1, round(width * options.panorama_width_px * max(part.shape[:2]) / part.shape[1])))
+    half = min(round(part.shape[1] / width / 2), options.panorama_width_px // 2)
     whole = np.full((half, 2 * half, 3), 128, np.uint8)
     target = whole[round(top * 2 * half) :][: part.shape[0], : part.shape[1]]
     target[:] = part[: target.shape[0], : target.shape[1]]

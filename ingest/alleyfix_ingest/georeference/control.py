@@ -13,15 +13,11 @@ from alleyfix.errors import InputError
 from alleyfix_ingest.georeference.marks import MarkedRay
 from alleyfix_ingest.sfm.adjust import Anchors, Linearised, adjust
 from alleyfix_ingest.sfm.model import OBSERVATION, Model, Similarity
+from alleyfix_ingest.sfm.options import SfmOptions
 from alleyfix_ingest.sfm.tracks import intersect_rays, parallax_deg
 
 MIN_CONTROLS = 3
-MARK_SIGMA_RAD, MARK_LIMIT_RAD = np.radians(0.2), np.radians(1.5)
-MIN_PARALLAX_DEG = 2.0
 FREE_M = 30.0  # The deviation of a coordinate that is not constrained.
-# Image errors are not independent, so a model drifts more than its equations say.
-DRIFT_FACTOR = 2.0
-OUTLIER_SIGMAS, OUTLIER_M = 5.0, 0.3
 RADIUS_SIGMAS = 2.45  # 95% of a circular normal distribution.
 SAMPLED_CAMERAS = 400
 
@@ -36,7 +32,7 @@ class Controls:
 
 
 @dataclass(frozen=True)
-class Sighted:
+class MarkedPoints:
     """The control points that a model's cameras can triangulate."""
 
     numbers: Ints
@@ -44,27 +40,33 @@ class Sighted:
     stray_marks: list[MarkedRay]
 
 
-def sight(model: Model, controls: Controls, numbers: Sequence[int] | None = None) -> Sighted:
+def triangulate_marks(
+    model: Model, controls: Controls, numbers: Sequence[int] | None = None, *, options: SfmOptions
+) -> MarkedPoints:
     found, result, strays = [], Model(model.shots, model.world_from_cam, model.centres), []
     bare = result
     for number in range(len(controls.names)) if numbers is None else numbers:
         marks = [mark for mark in controls.rays if mark.point == number and model.cameras_of([mark.shot])[0] >= 0]
         if len(marks) < 2:
             continue
-        rows = [(model.cameras_of([mark.shot])[0], 0, -1, mark.ray, MARK_SIGMA_RAD) for mark in marks]
+        rows = [(model.cameras_of([mark.shot])[0], 0, -1, mark.ray, options.control.mark_sigma_rad) for mark in marks]
         every = bare.with_points(np.zeros((1, 3)), np.array(rows, OBSERVATION))
         subsets = [np.isin(np.arange(len(marks)), pair) for pair in combinations(range(min(len(marks), 8)), 2)]
         guesses = [replace(every, points=intersect_rays(every.keeping(subset), 1.0).points) for subset in subsets]
-        errors = min((guess.errors_rad() for guess in guesses), key=lambda errors: errors.clip(0, MARK_LIMIT_RAD).sum())
-        good = errors < MARK_LIMIT_RAD
+        errors = min(
+            (guess.errors_rad() for guess in guesses),
+            key=lambda errors: errors.clip(0, options.control.mark_limit_rad).sum(),
+        )
+        good = errors < options.control.mark_limit_rad
         strays += [mark for mark, fits in zip(marks, good, strict=True) if not fits]
         if (
             good.sum() >= 2
-            and parallax_deg(point := intersect_rays(every.keeping(good), MARK_LIMIT_RAD))[0] > MIN_PARALLAX_DEG
+            and parallax_deg(point := intersect_rays(every.keeping(good), options.control.mark_limit_rad))[0]
+            > options.control.min_parallax_deg
         ):
             found.append(number)
             result = result.with_points(point.points, point.observations)
-    return Sighted(np.array(found, int), result, strays)
+    return MarkedPoints(np.array(found, int), result, strays)
 
 
 def levelling(model: Model, ups: Floats) -> Floats:
@@ -73,10 +75,10 @@ def levelling(model: Model, ups: Floats) -> Floats:
     return np.asarray(Rotation.align_vectors([0, 0, 1], mean_up)[0].as_matrix())
 
 
-def _place(sighted: Sighted, targets: Floats, ups: Floats) -> tuple[Similarity, float]:
+def _place(marked: MarkedPoints, targets: Floats, ups: Floats) -> tuple[Similarity, float]:
     """A similarity that one wrong point cannot sway, and its cost."""
-    level = levelling(sighted.model, ups)
-    points = sighted.model.points @ level.T
+    level = levelling(marked.model, ups)
+    points = marked.model.points @ level.T
     source, target = (each[:, 0] + 1j * each[:, 1] for each in (points, targets))
     slack_m = 0.1 + 0.01 * np.median(abs(target - np.median(target.real) - 1j * np.median(target.imag)))
     starts = []
@@ -95,21 +97,21 @@ def _place(sighted: Sighted, targets: Floats, ups: Floats) -> tuple[Similarity, 
         )
 
     def misfit(values: Floats) -> Floats:
-        gaps = np.nan_to_num(similarity(values)(sighted.model.points) - targets) / slack_m
+        gaps = np.nan_to_num(similarity(values)(marked.model.points) - targets) / slack_m
         return np.append(gaps, values[:2] / np.radians(10))
 
     fit = least_squares(misfit, np.array([0, 0, 0, shift.real, shift.imag, rise, 0]), loss="cauchy")
     return similarity(fit.x), float(fit.cost)
 
 
-def _anchors(model: Model, sighted: Sighted, controls: Controls, sigma_m: float) -> tuple[Model, Anchors]:
-    targets = controls.positions_m[sighted.numbers]
+def _anchors(model: Model, marked: MarkedPoints, controls: Controls, sigma_m: float) -> tuple[Model, Anchors]:
+    targets = controls.positions_m[marked.numbers]
     anchors = Anchors(
-        np.where(np.isnan(targets), sighted.model.points, targets),
+        np.where(np.isnan(targets), marked.model.points, targets),
         np.where(np.isnan(targets), FREE_M, sigma_m),
         controls.ups[model.shots],
     )
-    return model.with_points(sighted.model.points, sighted.model.observations), anchors
+    return model.with_points(marked.model.points, marked.model.observations), anchors
 
 
 @dataclass(frozen=True)
@@ -120,13 +122,13 @@ class Checks:
     sigmas: Floats  # The same, in units of what is to be expected there.
 
 
-def leave_one_out(model: Model, sighted: Sighted, controls: Controls) -> Checks:
+def leave_one_out(model: Model, marked: MarkedPoints, controls: Controls, *, options: SfmOptions) -> Checks:
     """From the adjustment's normal equations, so that it costs one solve and not one adjustment a point."""
-    loose, anchors = _anchors(model, sighted, controls, FREE_M * DRIFT_FACTOR)
-    free = Linearised(loose, replace(anchors, positions=sighted.model.points), np.empty(0, int))
-    gaps = (controls.positions_m[sighted.numbers] - free.step().points[len(model.points) :]).ravel()
+    loose, anchors = _anchors(model, marked, controls, FREE_M * options.adjustment.drift_factor)
+    free = Linearised(loose, replace(anchors, positions=marked.model.points), np.empty(0, int), options=options)
+    gaps = (controls.positions_m[marked.numbers] - free.step().points[len(model.points) :]).ravel()
     noise = np.diag(np.where(np.isnan(gaps), 1e8, controls.sigma_m**2))
-    information = np.linalg.inv(DRIFT_FACTOR**2 * free.control_covariance() + noise)
+    information = np.linalg.inv(options.adjustment.drift_factor**2 * free.control_covariance() + noise)
     pulls = (information @ np.nan_to_num(gaps)).reshape(-1, 3)
     blocks = np.array([information[at : at + 3, at : at + 3] for at in range(0, len(gaps), 3)])
     errors_m = np.linalg.solve(blocks, pulls[..., None])[..., 0]
@@ -140,24 +142,32 @@ def _in_line(targets: Floats) -> bool:
     return bool(spread[1] < max(0.1, 0.002 * usual_m))
 
 
-def place_and_screen(model: Model, controls: Controls) -> tuple[Model, dict[int, Floats]]:
+def place_and_screen(model: Model, controls: Controls, *, options: SfmOptions) -> tuple[Model, dict[int, Floats]]:
     """The model in the map's frame, unbent, and the errors of the control points that must not be used."""
-    sighted = every = sight(model, controls)
+    marked = every = triangulate_marks(model, controls, options=options)
     names, typed = ", ".join(controls.names[number] for number in every.numbers), controls.positions_m[every.numbers]
     if _in_line(typed):
         raise InputError(f"the control points {names} lie on one line; add one that is off it")
     rejected: dict[int, Floats] = {}
-    while len(sighted.numbers) >= max(MIN_CONTROLS, len(rejected) + 2):
-        targets = controls.positions_m[sighted.numbers]
+    while len(marked.numbers) >= max(MIN_CONTROLS, len(rejected) + 2):
+        targets = controls.positions_m[marked.numbers]
         if _in_line(targets):
             break
-        placed = model.moved(_place(sighted, targets, controls.ups)[0])
-        checks = leave_one_out(placed, sight(placed, controls, sighted.numbers.tolist()), controls)
+        placed = model.moved(_place(marked, targets, controls.ups)[0])
+        checks = leave_one_out(
+            placed,
+            triangulate_marks(placed, controls, marked.numbers.tolist(), options=options),
+            controls,
+            options=options,
+        )
         worst = int(checks.sigmas.argmax())
-        if checks.sigmas[worst] < OUTLIER_SIGMAS or np.linalg.norm(np.nan_to_num(checks.errors_m[worst])) < OUTLIER_M:
+        if (
+            checks.sigmas[worst] < options.control.outlier_sigmas
+            or np.linalg.norm(np.nan_to_num(checks.errors_m[worst])) < options.control.outlier_m
+        ):
             return placed, rejected
-        rejected[int(sighted.numbers[worst])] = checks.errors_m[worst]
-        sighted = sight(model, controls, np.delete(sighted.numbers, worst).tolist())
+        rejected[int(marked.numbers[worst])] = checks.errors_m[worst]
+        marked = triangulate_marks(model, controls, np.delete(marked.numbers, worst).tolist(), options=options)
     mirrored, direct = (_place(every, each, controls.ups)[1] for each in (typed[:, [1, 0, 2]], typed))
     cause = (
         "they fit its mirror image: are x and y swapped?"
@@ -167,17 +177,25 @@ def place_and_screen(model: Model, controls: Controls) -> tuple[Model, dict[int,
     raise InputError(f"the control points {names} do not fit the walk; {cause}")
 
 
-def constrain(model: Model, controls: Controls, numbers: Sequence[int]) -> Model:
+def constrain(model: Model, controls: Controls, numbers: Sequence[int], *, options: SfmOptions) -> Model:
     """Adjust a placed model with these control points."""
-    tied, anchors = _anchors(model, sight(model, controls, numbers), controls, controls.sigma_m)
-    tied = adjust(tied, anchors, np.arange(len(model.observations), len(tied.observations)))
+    tied, anchors = _anchors(
+        model, triangulate_marks(model, controls, numbers, options=options), controls, controls.sigma_m
+    )
+    tied = adjust(tied, anchors, np.arange(len(model.observations), len(tied.observations)), options=options)
     return tied.keeping(tied.observations["point"] < len(model.points))
 
 
-def plan_radii_m(model: Model, sighted: Sighted, controls: Controls, checks: Checks) -> Floats:
+def plan_radii_m(
+    model: Model, marked: MarkedPoints, controls: Controls, checks: Checks, *, options: SfmOptions
+) -> Floats:
     """Each camera's 95% radius, widened where the control points disagree by more than was expected."""
-    system = Linearised(*_anchors(model, sighted, controls, controls.sigma_m / DRIFT_FACTOR), np.empty(0, int))
+    system = Linearised(
+        *_anchors(model, marked, controls, controls.sigma_m / options.adjustment.drift_factor),
+        np.empty(0, int),
+        options=options,
+    )
     cameras = np.unique(np.linspace(0, len(model.shots) - 1, SAMPLED_CAMERAS).astype(int))
     surprise = max(1.0, float(np.sqrt(np.mean(checks.sigmas**2) / 3)))
     sigmas_m = np.interp(np.arange(len(model.shots)), cameras, system.plan_sigmas(cameras))
-    return np.asarray(RADIUS_SIGMAS * DRIFT_FACTOR * surprise * sigmas_m)
+    return np.asarray(RADIUS_SIGMAS * options.adjustment.drift_factor * surprise * sigmas_m)

@@ -9,13 +9,7 @@ from alleyfix.arrays import Floats
 from alleyfix.geometry.rotations import angles_of
 from alleyfix_ingest.georeference.control import RADIUS_SIGMAS, levelling
 from alleyfix_ingest.sfm.model import Model, Similarity
-
-MIN_FIXES = 3
-# Between walls, GPS errs the same way for about a minute, and by some metres that no averaging shows or removes.
-CORRELATION_S, MIN_SIGMA_M, BIAS_SIGMA_M = 60.0, 4.0, 3.0
-COMPASS_SIGMA_RAD = np.radians(10)
-DRIFT_SHARE = 0.005
-WALKING_M_S, WALKING_SPREAD = 1.2, 0.3
+from alleyfix_ingest.sfm.options import SfmOptions
 
 
 @dataclass(frozen=True)
@@ -26,14 +20,21 @@ class GpsFit:
 
 
 def fit_to_gps(
-    model: Model, fixes_m: Floats, times_s: Floats, ups: Floats, is_video: bool, bearings_deg: Floats
+    model: Model,
+    fixes_m: Floats,
+    times_s: Floats,
+    ups: Floats,
+    is_video: bool,
+    bearings_deg: Floats,
+    *,
+    options: SfmOptions,
 ) -> GpsFit | None:
     """`fixes_m` (cameras, 3) and tagged bearings are NaN where there are none. None if too few cameras have one."""
     known = np.isfinite(fixes_m[:, 0])
     level = levelling(model, ups)
     centres = model.centres @ level.T
     plan, target = centres[:, 0] + 1j * centres[:, 1], fixes_m[known, 0] + 1j * fixes_m[known, 1]
-    if len(np.unique(target)) < MIN_FIXES:
+    if len(np.unique(target)) < options.gps.min_fixes:
         return None
     weights = np.ones(len(target))
     for _ in range(10):
@@ -41,25 +42,27 @@ def fit_to_gps(
         spread = np.average(abs(plan[known] - middle) ** 2, weights=weights)
         turn = np.average((target - target_middle) * np.conj(plan[known] - middle), weights=weights) / spread
         misses = abs(turn * (plan[known] - middle) + target_middle - target)
-        sigma_m = max(MIN_SIGMA_M, float(np.median(misses)) / 1.18)
+        sigma_m = max(options.gps.min_sigma_m, float(np.median(misses)) / 1.18)
         weights = 1 / (1 + (misses / (3 * sigma_m)) ** 2)
-    steps_s = np.abs(np.diff(times_s[known])).clip(0, CORRELATION_S)
-    independent = 1 + steps_s.sum() / CORRELATION_S
+    steps_s = np.abs(np.diff(times_s[known])).clip(0, options.gps.correlation_s)
+    independent = 1 + steps_s.sum() / options.gps.correlation_s
     # The fit soaks up much of the error of a short walk, and so hides it.
     sigma_m *= np.sqrt(1 + 2 / independent)
     shift_sigma_m = sigma_m / np.sqrt(independent)
     turn_sigma = shift_sigma_m / np.sqrt(spread)
     scale = abs(turn)
     if is_video:  # On a short walk, a walker's pace says more about the scale than GPS does.
-        by_pace = WALKING_M_S / np.median(abs(np.diff(plan)) / np.abs(np.diff(times_s)).clip(0.01))
-        scale = np.average([scale, by_pace], weights=[turn_sigma**-2, (WALKING_SPREAD * by_pace) ** -2])
+        by_pace = options.gps.walking_m_s / np.median(abs(np.diff(plan)) / np.abs(np.diff(times_s)).clip(0.01))
+        scale = np.average([scale, by_pace], weights=[turn_sigma**-2, (options.gps.walking_spread * by_pace) ** -2])
 
     angle, angle_sigma = np.angle(turn), min(np.pi, turn_sigma / scale)
     # Cameras with no compass write a constant, so bearings count only if they turn as the cameras do.
     by_compass = np.exp(1j * np.radians(angles_of(level @ model.world_from_cam)[:, 0] - bearings_deg))
-    if np.nan_to_num(bearings_deg).any() and abs(agreed := np.nanmean(by_compass)) > np.cos(COMPASS_SIGMA_RAD):
-        angle = np.angle(np.exp(1j * angle) / angle_sigma**2 + agreed / COMPASS_SIGMA_RAD**2)
-        angle_sigma = (angle_sigma**-2 + COMPASS_SIGMA_RAD**-2) ** -0.5
+    if np.nan_to_num(bearings_deg).any() and abs(agreed := np.nanmean(by_compass)) > np.cos(
+        options.gps.compass_sigma_rad
+    ):
+        angle = np.angle(np.exp(1j * angle) / angle_sigma**2 + agreed / options.gps.compass_sigma_rad**2)
+        angle_sigma = (angle_sigma**-2 + options.gps.compass_sigma_rad**-2) ** -0.5
 
     rotation = Rotation.from_rotvec([0, 0, angle]).as_matrix() @ level
     shift = target_middle - scale * np.exp(1j * angle) * middle
@@ -67,7 +70,10 @@ def fit_to_gps(
     rise = np.nanmedian(rises) if np.isfinite(rises).any() else -scale * centres[:, 2].mean()
     away = abs(plan - middle)
     sigmas_m = np.sqrt(
-        BIAS_SIGMA_M**2 + shift_sigma_m**2 + (turn_sigma * away) ** 2 + (DRIFT_SHARE * scale * away) ** 2
+        options.gps.bias_sigma_m**2
+        + shift_sigma_m**2
+        + (turn_sigma * away) ** 2
+        + (options.gps.drift_share * scale * away) ** 2
     )
     placed = model.moved(Similarity(float(scale), rotation, np.array([shift.real, shift.imag, rise])))
     return GpsFit(placed, RADIUS_SIGMAS * sigmas_m, float(np.degrees(angle_sigma)))

@@ -20,23 +20,20 @@ from alleyfix_ingest.georeference.stretches import list_stretches, loitering
 from alleyfix_ingest.report.findings import ControlCheck, Findings
 from alleyfix_ingest.sfm.loops import close_loops
 from alleyfix_ingest.sfm.model import Model
-from alleyfix_ingest.sfm.pairs import MIN_FEATURES, Matched
+from alleyfix_ingest.sfm.pairs import Matched
 from alleyfix_ingest.sfm.pieces import Pieces
 from alleyfix_ingest.sfm.reconstruction import Components, Reconstruction
-from alleyfix_ingest.sfm.tracks import MIN_VIEWS, agrees
-
-FINAL_PER_CAMERA = 240
-GPS_RADIUS_M = 15.0  # For a lone fix that states no accuracy of its own.
-GIVEN_SIGMAS, GIVEN_TOLERANCE_RAD, MIN_AGREEING = 5.0, 0.01, 0.7
+from alleyfix_ingest.sfm.tracks import agrees
 
 
 def by_poses(work: Reconstruction, poses: Mapping[int, Pose], origin: LocalFrame | None) -> Placement:
     """The poses stand as given. Points are triangulated where they agree with what the pictures show."""
+    options = work.options
     survey = work.survey
     placement = Placement.of(survey, poses, Findings(placed_by="poses", frames=len(survey.shots)), origin)
     cameras = placement.cameras()
     usable = [shot for shot in cameras.shots.tolist() if survey.shots[shot].has_rays] if cameras else []
-    matched = work.matched(usable) if len(usable) >= MIN_VIEWS else None
+    matched = work.matched(usable) if len(usable) >= options.tracks.min_views else None
 
     def write(folder: Path) -> None:
         result, still = placement, set[int]()
@@ -45,25 +42,30 @@ def by_poses(work: Reconstruction, poses: Mapping[int, Pose], origin: LocalFrame
             pairs = [
                 pair
                 for pair in found.pairs
-                if agrees(cameras, work.features, pair, GIVEN_TOLERANCE_RAD).mean() > MIN_AGREEING
+                if agrees(cameras, work.features, pair, options.given.tolerance_rad).mean() > options.given.min_agreeing
             ]
-            still = set(found.still) & loitering(survey, cameras)
+            still = set(found.still) & loitering(survey, cameras, options=options.stretches)
             result = Placement.of(
                 survey, {shot: poses[shot] for shot in poses.keys() - still}, placement.findings, placement.origin
             )
             if len(pairs) > len(found.pairs) / 2:
-                result = result.with_points(Pieces(cameras, work.features, pairs, GIVEN_SIGMAS))
+                result = result.with_points(
+                    Pieces(cameras, work.features, pairs, options.given.sigmas, options=options)
+                )
         causes = dict.fromkeys(set(range(len(survey.shots))) - poses.keys(), "the poses do not cover it")
         result.findings.still_frames, result.findings.stretches = (
             len(still),
-            list_stretches(survey, result, still, causes),
+            list_stretches(survey, result, still, causes, options=options.stretches),
         )
         result.save(folder)
 
-    return Placement.load(work.stages.run("placement", [survey.folders, matched, sorted(poses.items()), origin], write))
+    return Placement.load(
+        work.stages.run("placement", [survey.folders, matched, sorted(poses.items()), origin], write, options)
+    )
 
 
 def by_control_points(work: Reconstruction, listed: ControlList, sigma_m: float, given: LocalFrame | None) -> Placement:
+    options = work.options
     rays = marked_rays(listed, work.survey)
     geodetic = np.array([(point.place.lat, point.place.lon, point.height_m) for point in listed.points])
     origin = given or LocalFrame.around(geodetic)
@@ -74,7 +76,7 @@ def by_control_points(work: Reconstruction, listed: ControlList, sigma_m: float,
     floating = work.floating(matched)
 
     def stands_alone(model: Model) -> bool:
-        return len(control.sight(model, controls).numbers) >= control.MIN_CONTROLS
+        return len(control.triangulate_marks(model, controls, options=options).numbers) >= control.MIN_CONTROLS
 
     def write(folder: Path) -> None:
         parts = work.joined(matched, floating, stands_alone)
@@ -83,43 +85,50 @@ def by_control_points(work: Reconstruction, listed: ControlList, sigma_m: float,
                 "no stretch of the walk could be reconstructed: its frames are too dark, blurred or far apart"
             )
         if not (anchored := list(filter(stands_alone, parts.models))):
-            seen = max((control.sight(model, controls).numbers for model in parts.models), key=len)
+            seen = max(
+                (control.triangulate_marks(model, controls, options=options).numbers for model in parts.models), key=len
+            )
             raise InputError(
                 f"{listed.label}: no unbroken part of the walk has three control points with marks that agree in two"
                 f" frames; the best of {len(parts.models)} has {', '.join(controls.names[at] for at in seen) or 'none'}"
             )
         try:
-            screened = [control.place_and_screen(model, controls) for model in anchored]
+            screened = [control.place_and_screen(model, controls, options=options) for model in anchored]
         except InputError as error:
             raise InputError(f"{listed.label}: {error}") from None
         rejected = {number: error_m for _, errors_m in screened for number, error_m in errors_m.items()}
         sound = [number for number in range(len(positions_m)) if number not in rejected]
         work.reporter.step("Adjusting to the control points", 0, 0)
-        model = Model.union([control.constrain(model, controls, sound) for model, _ in screened])
+        model = Model.union([control.constrain(model, controls, sound, options=options) for model, _ in screened])
         # With the drift gone, revisits that were out of reach may have come within it.
-        model, loops = close_loops(model, work.features, parts.pairs, work.reporter)
+        model, loops = close_loops(model, work.features, parts.pairs, work.reporter, options=options)
         parts = replace(parts, pairs=parts.pairs + loops, loop_pairs=parts.loop_pairs + len(loops))
         model = control.constrain(
-            Pieces(model, work.features, parts.pairs).skeleton(FINAL_PER_CAMERA)[0], controls, sound
+            Pieces(model, work.features, parts.pairs, options=options).skeleton(options.tracks.final_per_camera)[0],
+            controls,
+            sound,
+            options=options,
         )
-        sighted = control.sight(model, controls, sound)
-        checks = control.leave_one_out(model, sighted, controls)
-        poses = poses_of(model, origin, control.plan_radii_m(model, sighted, controls, checks))
+        marked = control.triangulate_marks(model, controls, sound, options=options)
+        checks = control.leave_one_out(model, marked, controls, options=options)
+        poses = poses_of(model, origin, control.plan_radii_m(model, marked, controls, checks, options=options))
         findings = Findings(placed_by="control points")
-        _record_controls(findings, controls, sighted, checks.errors_m, rejected)
+        _record_controls(findings, controls, marked, checks.errors_m, rejected)
         finish(work, parts, model, poses, origin, findings, "too few control points to anchor it").save(folder)
 
-    return Placement.load(work.stages.run("placement", [floating, listed, sigma_m, *filter(None, [given])], write))
+    return Placement.load(
+        work.stages.run("placement", [floating, listed, sigma_m, *filter(None, [given])], write, options)
+    )
 
 
 def _record_controls(
     findings: Findings,
     controls: control.Controls,
-    sighted: control.Sighted,
+    marked: control.MarkedPoints,
     errors_m: Floats,
     rejected: Mapping[int, Floats],
 ) -> None:
-    used = dict(zip(sighted.numbers.tolist(), errors_m, strict=True))
+    used = dict(zip(marked.numbers.tolist(), errors_m, strict=True))
     for number, (name, (east_m, north_m, _)) in enumerate(zip(controls.names, controls.positions_m, strict=True)):
         marks = sum(ray.point == number for ray in controls.rays)
         check = ControlCheck(name=name, position_m=(east_m, north_m), marks=marks, used=number in used)
@@ -134,7 +143,7 @@ def _record_controls(
         if check.remark:
             findings.warnings.append(f"Control point {name} was not used: {check.remark}")
         findings.controls.append(check)
-    for mark in sighted.stray_marks:
+    for mark in marked.stray_marks:
         findings.warnings.append(
             f"{mark.where}: this mark of {controls.names[mark.point]} misses its other marks, and was not used"
         )
@@ -142,6 +151,7 @@ def _record_controls(
 
 def by_gps(work: Reconstruction, fixes: Mapping[int, Pose], given: LocalFrame | None) -> Placement:
     """Reconstructed panoramas are placed as a whole; flat frames and other tagged photos stand on their own fix."""
+    options = work.options
     survey = work.survey
     fixed_captures = {survey.shots[shot].capture for shot in fixes}
     if missing := [
@@ -153,14 +163,14 @@ def by_gps(work: Reconstruction, fixes: Mapping[int, Pose], given: LocalFrame | 
     ]:
         raise no_position(missing, "there is no GPS fix; pass --gcp, --poses or --gpx")
     origin = given or LocalFrame.around(np.array([pose.geodetic for pose in fixes.values()]))
-    matched = work.matched(work.panoramas) if len(work.panoramas) >= MIN_VIEWS else None
+    matched = work.matched(work.panoramas) if len(work.panoramas) >= options.tracks.min_views else None
     floating = work.floating(matched) if matched else None
 
     def write(folder: Path) -> None:
         parts = work.joined(matched, floating, lambda _: False) if matched and floating else Components([], [], [], 0)
         findings, models = Findings(placed_by="GPS"), []
         poses = {
-            number: replace(pose, radius_m=pose.radius_m if pose.radius_m > 0 else GPS_RADIUS_M)
+            number: replace(pose, radius_m=pose.radius_m if pose.radius_m > 0 else options.gps.lone_radius_m)
             for number, pose in fixes.items()
             if not (survey.shots[number].panoramic and survey.video(survey.shots[number].capture))
         }
@@ -172,7 +182,13 @@ def by_gps(work: Reconstruction, fixes: Mapping[int, Pose], given: LocalFrame | 
             is_video = all(survey.video(shot.capture) for shot in shots)
             bearings_deg = np.array([shot.angles_deg[0] for shot in shots])
             if fit := fit_to_gps(
-                model, fixes_m, np.array([shot.time_s for shot in shots]), work.ups, is_video, bearings_deg
+                model,
+                fixes_m,
+                np.array([shot.time_s for shot in shots]),
+                work.ups,
+                is_video,
+                bearings_deg,
+                options=options,
             ):
                 models.append(fit.model)
                 poses |= poses_of(fit.model, origin, fit.radii_m)
@@ -194,7 +210,7 @@ def by_gps(work: Reconstruction, fixes: Mapping[int, Pose], given: LocalFrame | 
         ).save(folder)
 
     return Placement.load(
-        work.stages.run("placement", [survey.folders, floating, sorted(fixes.items()), origin], write)
+        work.stages.run("placement", [survey.folders, floating, sorted(fixes.items()), origin], write, options)
     )
 
 
@@ -207,20 +223,21 @@ def finish(
     findings: Findings,
     adrift: str,
 ) -> Placement:
+    options = work.options
     survey = work.survey
-    still = set(parts.still) | (loitering(survey, model) if model else set())
+    still = set(parts.still) | (loitering(survey, model, options=options.stretches) if model else set())
     placement = Placement.of(survey, {shot: poses[shot] for shot in poses.keys() - still}, findings, origin)
     if model:
-        placement = placement.with_points(Pieces(model, work.features, parts.pairs))
+        placement = placement.with_points(Pieces(model, work.features, parts.pairs, options=options))
     reconstructed = {shot for part in parts.models for shot in part.shots.tolist()}
     causes = {}
     for shot in set(range(len(survey.shots))) - poses.keys():
         if not survey.shots[shot].panoramic:
             causes[shot] = "it is not a panorama, and has no GPS fix in use"
-        elif len(work.features.ids(shot)) < MIN_FEATURES:
+        elif len(work.features.ids(shot)) < options.pairs.min_features:
             causes[shot] = "too dark or blank"
         else:
             causes[shot] = adrift if shot in reconstructed else "it could not be tied to the frames around it"
     findings.frames, findings.still_frames, findings.loop_pairs = len(survey.shots), len(still), parts.loop_pairs
-    findings.stretches = list_stretches(survey, placement, still, causes)
+    findings.stretches = list_stretches(survey, placement, still, causes, options=options.stretches)
     return placement

@@ -9,17 +9,19 @@ from alleyfix_ingest.capture.survey import Survey
 from alleyfix_ingest.georeference.placement import Placement
 from alleyfix_ingest.report.findings import Stretch
 from alleyfix_ingest.sfm.model import Model
-
-MIN_STEP_M = 0.12
-WEAK_POINTS = 100
+from alleyfix_ingest.sfm.options import StretchOptions
 
 
-def loitering(survey: Survey, model: Model) -> set[int]:
+def loitering(survey: Survey, model: Model, *, options: StretchOptions) -> set[int]:
     """The frames of a video that are too near to the one before to add anything: a stop, with the pole swaying."""
     found: set[int] = set()
     last = None
     for shot, centre in zip(model.shots.tolist(), model.centres, strict=True):
-        if survey.video(survey.shots[shot].capture) and last is not None and np.linalg.norm(centre - last) < MIN_STEP_M:
+        if (
+            survey.video(survey.shots[shot].capture)
+            and last is not None
+            and np.linalg.norm(centre - last) < options.min_step_m
+        ):
             found.add(shot)
         else:
             last = centre
@@ -27,14 +29,14 @@ def loitering(survey: Survey, model: Model) -> set[int]:
 
 
 def list_stretches(
-    survey: Survey, placement: Placement, still: Collection[int], causes: Mapping[int, str]
+    survey: Survey, placement: Placement, still: Collection[int], causes: Mapping[int, str], *, options: StretchOptions
 ) -> list[Stretch]:
     """Every frame but the still ones, in runs. `causes` says why a shot has no place, or only a poor one."""
     places = dict(zip(placement.shots.tolist(), placement.frames["position_m"][:, :2].tolist(), strict=True))
     remarks = dict(causes)
     if model := placement.model:
         counts = np.bincount(model.observations["camera"], minlength=len(model.shots))
-        remarks |= dict.fromkeys(model.shots[counts < WEAK_POINTS].tolist(), "weak: little to hold on to")
+        remarks |= dict.fromkeys(model.shots[counts < options.weak_points].tolist(), "weak: little to hold on to")
     stretches, near = [], None
     moving = (number for number in range(len(survey.shots)) if number not in still)
     for (_, published, remark), group in groupby(

@@ -1,5 +1,7 @@
 """The graph of walkable alleys: where the surveyor walked, and where their paths met in plain sight."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -7,16 +9,22 @@ from alleyfix.arrays import Ints
 from alleyfix.earth.geodesy import usual_gap_m
 from alleyfix_ingest.capture.survey import Survey
 from alleyfix_ingest.georeference.placement import Placement
-from alleyfix_ingest.sfm.tracks import MIN_SHARED_POINTS, shared_points
-
-# Two camera poles cannot stand this close with a wall between them.
-TOUCHING_M = 0.7
-# Up to here, cameras that see the same points have no room for a building's corner between them.
-IN_SIGHT_M = 1.5
-MAX_STRIDE_S, PHOTO_STRIDES = 1.1, 3.0
+from alleyfix_ingest.sfm.tracks import shared_points
 
 
-def alley_edges(survey: Survey, placement: Placement) -> Ints:
+@dataclass(frozen=True)
+class AlleyOptions:
+    """Linking frames into the alley graph."""
+
+    touching_m: float = 0.7  # Two camera poles cannot stand this close with a wall between them.
+    # Up to here, cameras that see the same points have no room for a building's corner between them.
+    in_sight_m: float = 1.5
+    min_shared_points: int = 15  # That shows that they do.
+    max_stride_s: float = 1.1  # One missing frame of a video is bridged.
+    photo_strides: float = 3.0  # The longest step between two photos, in usual steps.
+
+
+def alley_edges(survey: Survey, placement: Placement, *, options: AlleyOptions) -> Ints:
     """(n, 2) rows of the frames, the lower first."""
     frames = placement.frames
     if len(frames) < 2:
@@ -27,15 +35,17 @@ def alley_edges(survey: Survey, placement: Placement) -> Ints:
     in_video = np.array([bool(survey.video(capture)) for capture in frames["capture"][1:]])
     # Photos in name order are a walk only as long as each lies about as near to the next as to any other.
     usual_m = usual_gap_m(positions_m)
-    walked = np.where(in_video, np.diff(frames["time_s"]) <= MAX_STRIDE_S, strides_m <= PHOTO_STRIDES * usual_m)
-    along = np.flatnonzero((walked | (strides_m <= IN_SIGHT_M)) & (np.diff(frames["capture"].astype(int)) == 0))
+    walked = np.where(
+        in_video, np.diff(frames["time_s"]) <= options.max_stride_s, strides_m <= options.photo_strides * usual_m
+    )
+    along = np.flatnonzero((walked | (strides_m <= options.in_sight_m)) & (np.diff(frames["capture"].astype(int)) == 0))
 
-    near = tree.query_pairs(IN_SIGHT_M, output_type="ndarray")
-    linked = np.linalg.norm(positions_m[near[:, 0]] - positions_m[near[:, 1]], axis=1) <= TOUCHING_M
+    near = tree.query_pairs(options.in_sight_m, output_type="ndarray")
+    linked = np.linalg.norm(positions_m[near[:, 0]] - positions_m[near[:, 1]], axis=1) <= options.touching_m
     if placement.model and len(near):
         first, second = placement.model.cameras_of(placement.shots[near]).T
-        in_sight = shared_points(placement.model)[first, second] >= MIN_SHARED_POINTS
+        in_sight = shared_points(placement.model)[first, second] >= options.min_shared_points
         # Where the map's own error is wider than a wall, being close proves nothing.
-        linked &= ~(frames["radius_m"][near].max(1) > IN_SIGHT_M)
+        linked &= ~(frames["radius_m"][near].max(1) > options.in_sight_m)
         linked |= in_sight & (first >= 0) & (second >= 0)
     return np.unique(np.vstack([np.column_stack([along, along + 1]), near[linked]]), axis=0).astype(np.uint32)

@@ -19,8 +19,15 @@ from alleyfix_ingest.parallel import in_parallel
 from alleyfix_ingest.stages import mapped_array
 
 BATCH = 8
-SAMPLED_VIEWS = 96
 SAVE_EVERY = 256
+
+
+@dataclass(frozen=True)
+class ViewOptions:
+    """Where 3D points give the position, a view only has to find the neighbourhood, so a large map keeps fewer."""
+
+    most_fully_cut: int = 1000  # Panoramas. Up to here, each has its views.
+    spacing_m: float = 1.5  # Between those that have views, on a larger map.
 
 
 def spaced_rows(frames: Records, spacing_m: float) -> list[int]:
@@ -75,9 +82,9 @@ class Describer:
 
         return in_parallel(encode, (rows[start : start + BATCH] for start in range(0, len(rows), BATCH)))
 
-    def sample_patches(self) -> Floats:
+    def sample_patches(self, views: int) -> Floats:
         """Patch tokens (n, width) of views from all over the map."""
-        rows = np.sort(np.random.default_rng(0).permutation(len(self.views))[:SAMPLED_VIEWS])
+        rows = np.sort(np.random.default_rng(0).permutation(len(self.views))[:views])
         patches: list[Floats] = []
         for _, tokens in self._encode(rows, Builtin.TOKENS):
             patches.extend(tokens[:, 1:])

@@ -13,12 +13,22 @@ from alleyfix.maps.manifest import LANDMARK
 from alleyfix.maps.search import fill
 from alleyfix.maps.version import Geometry
 from alleyfix_ingest.indexing import compression
+from alleyfix_ingest.indexing.compression import CompressionOptions
 from alleyfix_ingest.stages import mapped_array
 
-ELSEWHERE_M = 2.0
-NEIGHBOURS, PROBES, SAMPLE_A_CELL = 16, 6, 64
 ROWS_AT_ONCE = 100_000
-LANDMARK_SHARE = 0.6
+
+
+@dataclass(frozen=True)
+class LandmarkOptions:
+    """Finding each point's twin, and choosing the landmarks."""
+
+    elsewhere_m: float = 2.0  # A look-alike point that is nearer is no twin: it could not misplace a walker by much.
+    neighbours: int = 16  # The nearest descriptors, among which a twin is sought.
+    probes: int = 6  # Inverted lists searched for them.
+    sample_a_cell: int = 64  # Training descriptors for each list.
+    landmark_share: float = 0.6  # Of all points: those that are least like any other.
+    compression: CompressionOptions = CompressionOptions()
 
 
 @dataclass(frozen=True)
@@ -49,21 +59,23 @@ def _summarise(geometry: Geometry, means: Floats) -> Ints:
     return frames
 
 
-def _twin_similarities(points_m: Floats, means: Floats, earlier: Earlier | None) -> tuple[Floats, Floats]:
+def _twin_similarities(
+    points_m: Floats, means: Floats, earlier: Earlier | None, *, options: LandmarkOptions
+) -> tuple[Floats, Floats]:
     """Each point's best similarity to a point elsewhere, and the centres of the search's cells."""
     cells = len(earlier.cells) if earlier else max(1, round(len(means) ** 0.5))
     index = faiss.index_factory(128, f"IVF{cells},SQ8", faiss.METRIC_INNER_PRODUCT)
-    index.cp.min_points_per_centroid, index.nprobe, index.by_residual = 1, PROBES, False
+    index.cp.min_points_per_centroid, index.nprobe, index.by_residual = 1, options.probes, False
     twins, known = np.zeros(len(means), np.float32), len(earlier.twins) if earlier else 0
     if earlier:
         index.quantizer.add(np.array(earlier.cells))
         twins[:known] = earlier.twins
-    index.train(means[np.sort(np.random.default_rng(0).permutation(len(means))[: SAMPLE_A_CELL * cells])])
+    index.train(means[np.sort(np.random.default_rng(0).permutation(len(means))[: options.sample_a_cell * cells])])
     fill(index, means)
     for start in range(known, len(means), ROWS_AT_ONCE):
         part = slice(start, start + ROWS_AT_ONCE)
-        similarities, others = index.search(means[part], NEIGHBOURS)
-        away = (np.linalg.norm(points_m[others] - points_m[part, None], axis=-1) > ELSEWHERE_M) & (others >= 0)
+        similarities, others = index.search(means[part], options.neighbours)
+        away = (np.linalg.norm(points_m[others] - points_m[part, None], axis=-1) > options.elsewhere_m) & (others >= 0)
         np.maximum.at(twins, others[away & (others < known)], similarities[away & (others < known)])
         away[:, -1] = (
             others[:, -1] >= 0
@@ -72,11 +84,13 @@ def _twin_similarities(points_m: Floats, means: Floats, earlier: Earlier | None)
     return twins, index.quantizer.reconstruct_n(0, index.nlist)
 
 
-def write_landmarks(geometry: Geometry, folder: Path, earlier: Earlier | None = None) -> None:
+def write_landmarks(
+    geometry: Geometry, folder: Path, earlier: Earlier | None = None, *, options: LandmarkOptions
+) -> None:
     means = mapped_array(folder / "means.npy", np.float32, (len(geometry.points_m), 128))
     frames = _summarise(geometry, means)
-    twins, cells = _twin_similarities(geometry.points_m, means, earlier)
-    chosen = np.flatnonzero(twins <= np.quantile(twins, LANDMARK_SHARE))
+    twins, cells = _twin_similarities(geometry.points_m, means, earlier, options=options)
+    chosen = np.flatnonzero(twins <= np.quantile(twins, options.landmark_share))
     stored = mapped_array(folder / "landmark_descriptors.npy", np.float16, (len(chosen), 128))
     for start in range(0, len(chosen), ROWS_AT_ONCE):
         stored[start : start + ROWS_AT_ONCE] = means[chosen[start : start + ROWS_AT_ONCE]]
@@ -87,6 +101,10 @@ def write_landmarks(geometry: Geometry, folder: Path, earlier: Earlier | None = 
     landmarks["point"], landmarks["frames"] = chosen, frames[chosen]
     for name, table in (("twins", twins.astype(np.float16)), ("landmarks", landmarks), ("landmark_cells", cells)):
         np.save(folder / f"{name}.npy", table)
-    if len(chosen) > compression.MOST_EXACT_LANDMARKS:
-        trained = earlier.index if earlier and earlier.index else compression.trained_for_landmarks(stored)
+    if len(chosen) > options.compression.most_exact_landmarks:
+        trained = (
+            earlier.index
+            if earlier and earlier.index
+            else compression.trained_for_landmarks(stored, options=options.compression)
+        )
         compression.write_index(trained, stored, folder / "landmarks.faiss")

@@ -13,12 +13,15 @@ from alleyfix.rpc.encoding import EncoderClient
 from alleyfix_ingest.capture.masks import Masks, write_masks
 from alleyfix_ingest.indexing.describe import Describer, plan_views
 from alleyfix_ingest.indexing.descriptor_sets import describe, digest, view_set
+from alleyfix_ingest.options import BuildOptions
 from alleyfix_ingest.stages import Stages
 
 
 def reencode(base: MapVersion, name: str, folder: MapFolder, encoder: EncoderClient, reporter: Reporter) -> MapVersion:
     """With all eight views of every panorama. The other files are shared with `base`."""
     model, frames, views = encoder.load(EncoderId(name=name)), base.frames, plan_views(base.frames)
+
+    options = BuildOptions()
 
     def pixels(row: int, max_side_px: int | None = None) -> Pixels:
         return base.imagery(row).pixels(int(frames["id"][row]), max_side_px)
@@ -29,15 +32,19 @@ def reencode(base: MapVersion, name: str, folder: MapFolder, encoder: EncoderCli
         if model.id == base.manifest.encoder and same_precision and len(views) == len(base.views):
             return folder.publish(base.manifest, {name: base.path(name) for name in base.manifest.files})
         find_masks = partial(
-            write_masks, np.where(frames["panoramic"], frames["capture"].astype(int), -1), pixels, reporter
+            write_masks,
+            np.where(frames["panoramic"], frames["capture"].astype(int), -1),
+            pixels,
+            reporter,
+            options=options.masks,
         )
-        masks = Masks(stages.run("masks", digest(frames["id"]), find_masks))
+        masks = Masks(stages.run("masks", digest(frames["id"]), find_masks, options.masks))
 
         def picture(row: int) -> Pixels:
             return masks.smeared(row, pixels(row)) if frames["panoramic"][row] else pixels(row)
 
-        described = describe(Describer(frames, picture, views, encoder, model, reporter), stages, masks.folder)
-        files, sets = view_set(model.id.name, *described, frames["position_m"][views["frame"], :2], stages)
+        described = describe(Describer(frames, picture, views, encoder, model, reporter), stages, masks.folder, options)
+        files, sets = view_set(model.id.name, *described, frames["position_m"][views["frame"], :2], stages, options)
         files["views.npy"] = (
             stages.run("views", digest(views), lambda at: np.save(at / "views.npy", views)) / "views.npy"
         )

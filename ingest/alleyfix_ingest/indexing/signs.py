@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,32 +17,48 @@ from alleyfix_ingest.georeference.placement import Placement
 from alleyfix_ingest.indexing.describe import Describer, spaced_rows
 from alleyfix_ingest.parallel import in_parallel
 
-# Two wide views that face the walls squarely read more than all eight, for a quarter of the work.
-SIZE_PX, FOV_DEG, PITCH_DEG = (576, 416), 105.0, 3.0
-FOCAL_PX = focal_for(SIZE_PX[0], FOV_DEG)
-PHOTO_SIDE_PX = 640
-SPACING_M = 1.1
-EDGE_PX = 6
-USUAL_RANGE_M, SAME_SIGN_M = 2.0, 2.0
+
+@dataclass(frozen=True)
+class SignOptions:
+    """Reading signs. Two wide views that face the walls read more than all eight, for a quarter of the work."""
+
+    size_px: tuple[int, int] = (576, 416)  # Of each view.
+    fov_deg: float = 105.0  # Across it.
+    pitch_deg: float = 3.0  # Signs hang a little above the camera.
+    photo_side_px: int = 640  # For a flat photo.
+    spacing_m: float = 1.1  # Between the frames that are read.
+    edge_px: int = 6  # Text this near to a view's edge may be cut short.
+    usual_range_m: float = 2.0  # To a sign, where there are no 3D points to say.
+    same_sign_m: float = 2.0  # Readings of one text this near are one sign.
 
 
-def _side_views(describer: Describer, row: int) -> Iterator[tuple[Pixels, Floats]]:
+def _side_views(describer: Describer, row: int, *, options: SignOptions) -> Iterator[tuple[Pixels, Floats]]:
     """Each picture, and world_from_view."""
     frames, panorama = describer.frames, describer.picture(row)
     angles_deg, around = frames["angles_deg"][row], frames["position_m"][max(0, row - 1) : row + 2]
     east, north, _ = around[-1] - around[0]
     knows_the_way = np.isfinite(angles_deg[0]) and np.hypot(east, north) > 0.1
-    panorama = shrink(panorama, 2 * round(1.5 * np.pi * FOCAL_PX))
+    panorama = shrink(panorama, 2 * round(1.5 * np.pi * focal_for(options.size_px[0], options.fov_deg)))
     for turn_deg in (90, 270) if knows_the_way else (0, 90, 180, 270):
-        world_from_view = rotation_from([np.degrees(np.arctan2(east, north)) + turn_deg, PITCH_DEG, 0])
-        yield cut_view(panorama, rotation_from(angles_deg).T @ world_from_view, SIZE_PX, FOCAL_PX), world_from_view
+        world_from_view = rotation_from([np.degrees(np.arctan2(east, north)) + turn_deg, options.pitch_deg, 0])
+        yield (
+            cut_view(
+                panorama,
+                rotation_from(angles_deg).T @ world_from_view,
+                options.size_px,
+                focal_for(options.size_px[0], options.fov_deg),
+            ),
+            world_from_view,
+        )
 
 
-def _read_at(describer: Describer, placement: Placement, row: int) -> Iterator[tuple[str, Floats]]:
+def _read_at(
+    describer: Describer, placement: Placement, row: int, *, options: SignOptions
+) -> Iterator[tuple[str, Floats]]:
     """Each text, and the way to it from the frame."""
     frame = describer.frames[row]
     if not frame["panoramic"]:
-        found = describer.encoder.read_text(shrink(describer.picture(row), PHOTO_SIDE_PX))
+        found = describer.encoder.read_text(shrink(describer.picture(row), options.photo_side_px))
         yield from ((reading.text, np.zeros(3)) for reading in found)
         return
     offsets_m = np.empty((0, 3))
@@ -49,18 +66,24 @@ def _read_at(describer: Describer, placement: Placement, row: int) -> Iterator[t
         camera, cameras = model.cameras_of(placement.shots[[row]])[0], model.observations["camera"]
         seen = model.observations["point"][bisect_left(cameras, camera) : bisect_right(cameras, camera)]
         offsets_m = model.points[seen] - frame["position_m"]
-    for picture, world_from_view in _side_views(describer, row):
+    for picture, world_from_view in _side_views(describer, row, options=options):
         for reading in describer.encoder.read_text(picture):
             left, top, right, bottom = reading.box_px
-            if left < EDGE_PX or right > SIZE_PX[0] - EDGE_PX:  # No. 12 may be the end of No. 112.
+            if (
+                left < options.edge_px or right > options.size_px[0] - options.edge_px
+            ):  # No. 12 may be the end of No. 112.
                 continue
-            ray = world_from_view @ pinhole_rays(np.array([left + right, top + bottom]) / 2, SIZE_PX, FOCAL_PX)
+            ray = world_from_view @ pinhole_rays(
+                np.array([left + right, top + bottom]) / 2,
+                options.size_px,
+                focal_for(options.size_px[0], options.fov_deg),
+            )
             nearest = offsets_m[np.argsort(-unit(offsets_m) @ ray)[:7]]
-            range_m = np.median(np.linalg.norm(nearest, axis=1)) if len(nearest) else USUAL_RANGE_M
+            range_m = np.median(np.linalg.norm(nearest, axis=1)) if len(nearest) else options.usual_range_m
             yield reading.text, ray * range_m * np.isfinite(frame["angles_deg"][0])
 
 
-def merged(readings: list[tuple[Sign, float]]) -> list[Sign]:
+def merged(readings: list[tuple[Sign, float]], *, options: SignOptions) -> list[Sign]:
     """One sign for each text at each place, from readings and their ranges. A part of a longer text gives way to it."""
     if not readings:
         return []
@@ -70,7 +93,9 @@ def merged(readings: list[tuple[Sign, float]]) -> list[Sign]:
     for number, (sign, _) in enumerate(readings):
         if number not in taken:
             same = {
-                other for other in tree.query_ball_point(sign.position_m, SAME_SIGN_M) if texts[other] in texts[number]
+                other
+                for other in tree.query_ball_point(sign.position_m, options.same_sign_m)
+                if texts[other] in texts[number]
             }
             signs.append(
                 Sign(sign.text, sign.position_m, sign.frame, sum(readings[at][0].readings for at in same - taken))
@@ -79,12 +104,12 @@ def merged(readings: list[tuple[Sign, float]]) -> list[Sign]:
     return sorted(signs, key=lambda sign: sign.frame)
 
 
-def write_signs(describer: Describer, placement: Placement, folder: Path) -> None:
-    rows, readings = spaced_rows(describer.frames, SPACING_M), []
-    found = in_parallel(lambda row: list(_read_at(describer, placement, row)), rows)
+def write_signs(describer: Describer, placement: Placement, folder: Path, *, options: SignOptions) -> None:
+    rows, readings = spaced_rows(describer.frames, options.spacing_m), []
+    found = in_parallel(lambda row: list(_read_at(describer, placement, row, options=options)), rows)
     for row, texts in zip(rows, describer.reporter.track("Reading signs", found, len(rows)), strict=True):
         for text, offset_m in texts:
             if len(plain_text(text)) >= 2:
                 east, north, up = (describer.frames["position_m"][row] + offset_m).round(2).tolist()
                 readings.append((Sign(text, (east, north, up), row, 1), float(np.linalg.norm(offset_m))))
-    (folder / "signs.json").write_bytes(SIGNS.dump_json(merged(readings)))
+    (folder / "signs.json").write_bytes(SIGNS.dump_json(merged(readings, options=options)))

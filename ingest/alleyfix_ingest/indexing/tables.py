@@ -11,6 +11,7 @@ from alleyfix.maps.version import Geometry
 from alleyfix_ingest.georeference.placement import Placement
 from alleyfix_ingest.indexing.alleys import alley_edges
 from alleyfix_ingest.indexing.landmarks import write_landmarks
+from alleyfix_ingest.options import BuildOptions
 from alleyfix_ingest.report.page import survey_report
 from alleyfix_ingest.sfm.reconstruction import Reconstruction
 from alleyfix_ingest.stages import mapped_array
@@ -19,10 +20,15 @@ ROWS_AT_ONCE = 100_000
 
 
 def write_tables(
-    work: Reconstruction, placement: Placement, views: Records, base: Geometry | None, folder: Path
+    work: Reconstruction,
+    placement: Placement,
+    views: Records,
+    base: Geometry | None,
+    options: BuildOptions,
+    folder: Path,
 ) -> None:
     """With a `base`, the landmarks are left for the merged map."""
-    edges = alley_edges(work.survey, placement)
+    edges = alley_edges(work.survey, placement, options=options.alleys)
     for name, table in (("frames", placement.frames), ("views", views), ("edges", edges)):
         np.save(folder / f"{name}.npy", table)
     names = [work.survey.shots[shot].name for shot in placement.shots]
@@ -46,4 +52,4 @@ def write_tables(
     stored.flush()
     if base is None:
         work.reporter.step("Finding landmarks", 0, 0)
-        write_landmarks(Geometry(folder), folder)
+        write_landmarks(Geometry(folder), folder, options=options.landmarks)

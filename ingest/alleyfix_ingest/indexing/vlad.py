@@ -1,15 +1,13 @@
 """A VLAD head fitted to a map, for a backbone that has no head of its own."""
 
+from dataclasses import dataclass
+
 import faiss
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
 from alleyfix.arrays import Floats, unit
-
-CLUSTERS = 32
-# Nearly a hard assignment, yet a patch halfway between two clusters does not flip with the rounding of FP16.
-SHARPNESS = 70.0
 
 # The floor is a few patches' residual. A cluster that holds less is mostly noise, and is not blown up to unit length.
 GRAPH = """
@@ -36,6 +34,16 @@ vlad (float[n, t, w] tokens) => (float[n, d] descriptors)
 """
 
 
+@dataclass(frozen=True)
+class VladOptions:
+    """Fitting the VLAD head."""
+
+    clusters: int = 32  # Each adds the backbone's width to a descriptor.
+    # Nearly a hard assignment, yet a patch halfway between two clusters does not flip with the rounding of FP16.
+    sharpness: float = 70.0
+    sampled_views: int = 96  # Their patches train the vocabulary.
+
+
 def with_weights(graph: str, **weights: Floats) -> bytes:
     """An ONNX file from its text form and its constants."""
     model = onnx.parser.parse_model(graph)
@@ -45,10 +53,12 @@ def with_weights(graph: str, **weights: Floats) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def fit_vlad(patches: Floats) -> bytes:
+def fit_vlad(patches: Floats, *, options: VladOptions) -> bytes:
     """A head from tokens to descriptors, with a vocabulary of sample patch tokens (n, width)."""
-    kmeans = faiss.Kmeans(patches.shape[1], CLUSTERS, seed=0, min_points_per_centroid=1, max_points_per_centroid=2048)
+    kmeans = faiss.Kmeans(
+        patches.shape[1], options.clusters, seed=0, min_points_per_centroid=1, max_points_per_centroid=2048
+    )
     kmeans.train(unit(patches).astype(np.float32))
     centres = kmeans.centroids
-    offsets = -SHARPNESS / 2 * (centres**2).sum(1)  # So that the largest logit is the nearest centre's.
-    return with_weights(GRAPH, centres=centres, scaled_centres=SHARPNESS * centres.T, offsets=offsets)
+    offsets = -options.sharpness / 2 * (centres**2).sum(1)  # So that the largest logit is the nearest centre's.
+    return with_weights(GRAPH, centres=centres, scaled_centres=options.sharpness * centres.T, offsets=offsets)

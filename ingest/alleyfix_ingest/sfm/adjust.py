@@ -13,11 +13,9 @@ from scipy.spatial.transform import Rotation
 
 from alleyfix.arrays import Floats, Ints, unit
 from alleyfix_ingest.sfm.model import Model
+from alleyfix_ingest.sfm.options import SfmOptions
 from alleyfix_ingest.sfm.tracks import sums_by
 
-ROBUST_SIGMAS = 1.5
-# How far the walk as a whole may lean. It only decides where the control points leave the tilt open.
-LEAN_SIGMA_RAD = np.radians(3)
 MIN_DAMPING = 1e-13
 
 
@@ -30,35 +28,45 @@ class Anchors:
     ups: Floats | None = None  # (cameras, 3): the vertical, in each camera's frame.
 
 
-def _loss(model: Model, trusted: Ints) -> tuple[Floats, Floats]:
+def _loss(model: Model, trusted: Ints, *, options: SfmOptions) -> tuple[Floats, Floats]:
     """Each observation's Cauchy cost, and its weight. Trusted observations count in full, however far off."""
     squared = (model.errors_rad() / model.observations["sigma_rad"]) ** 2
-    costs, weights = ROBUST_SIGMAS**2 * np.log1p(squared / ROBUST_SIGMAS**2), 1 / (1 + squared / ROBUST_SIGMAS**2)
+    costs, weights = (
+        options.adjustment.robust_sigmas**2 * np.log1p(squared / options.adjustment.robust_sigmas**2),
+        1 / (1 + squared / options.adjustment.robust_sigmas**2),
+    )
     costs[trusted], weights[trusted] = squared[trusted], 1
     return costs, weights
 
 
-def _leans(model: Model, ups: Floats) -> Floats:
+def _leans(model: Model, ups: Floats, *, options: SfmOptions) -> Floats:
     """(cameras, 3) the small turn, in sigmas, by which each camera leans."""
     turns = np.cross([0, 0, 1], np.einsum("nij,nj->ni", model.world_from_cam, ups))
-    return np.asarray(turns / (LEAN_SIGMA_RAD * np.sqrt(len(ups))))
+    return np.asarray(turns / (options.adjustment.lean_sigma_rad * np.sqrt(len(ups))))
 
 
-def _cost(model: Model, anchors: Anchors, trusted: Ints) -> float:
+def _cost(model: Model, anchors: Anchors, trusted: Ints, *, options: SfmOptions) -> float:
     controls = model.points[len(model.points) - len(anchors.positions) :]
-    cost = _loss(model, trusted)[0].sum() + (((controls - anchors.positions) / anchors.sigmas) ** 2).sum()
-    return float(cost + (0 if anchors.ups is None else (_leans(model, anchors.ups) ** 2).sum()))
+    cost = (
+        _loss(model, trusted, options=options)[0].sum() + (((controls - anchors.positions) / anchors.sigmas) ** 2).sum()
+    )
+    return float(cost + (0 if anchors.ups is None else (_leans(model, anchors.ups, options=options) ** 2).sum()))
 
 
 class Linearised:
     """The normal equations with the points eliminated. A camera has a small turn, then a shift, in world axes."""
 
-    def __init__(self, model: Model, anchors: Anchors, trusted: Ints, damping: float = MIN_DAMPING) -> None:
+    def __init__(
+        self, model: Model, anchors: Anchors, trusted: Ints, damping: float = MIN_DAMPING, *, options: SfmOptions
+    ) -> None:
         self._model, self._first_control = model, len(model.points) - len(anchors.positions)
         cameras, points = model.observations["camera"], model.observations["point"]
         camera_count, point_count = len(model.shots), len(model.points)
         offsets = model.offsets()
-        directions, scales = unit(offsets), np.sqrt(_loss(model, trusted)[1]) / model.observations["sigma_rad"]
+        directions, scales = (
+            unit(offsets),
+            np.sqrt(_loss(model, trusted, options=options)[1]) / model.observations["sigma_rad"],
+        )
         residuals = (directions - model.world_rays()) * scales[:, None]
         across = np.eye(3) - directions[:, :, None] * directions[:, None, :]
         by_point = across * (scales / np.linalg.norm(offsets, axis=1))[:, None, None]
@@ -74,9 +82,9 @@ class Linearised:
             model.points[self._first_control :] - anchors.positions
         ) / anchors.sigmas**2
         if anchors.ups is not None:
-            stiffness = 1 / (LEAN_SIGMA_RAD * np.sqrt(camera_count))
+            stiffness = 1 / (options.adjustment.lean_sigma_rad * np.sqrt(camera_count))
             camera_blocks[:, :2, :2] += np.eye(2) * stiffness**2
-            camera_slopes[:, :3] += _leans(model, anchors.ups) * stiffness
+            camera_slopes[:, :3] += _leans(model, anchors.ups, options=options) * stiffness
         camera_blocks += np.eye(6) * (damping * camera_blocks + 1e-9)
         point_blocks += np.eye(3) * (damping * point_blocks + 1e-9)
 
@@ -117,13 +125,15 @@ class Linearised:
         return np.array(sigmas)
 
 
-def adjust(model: Model, anchors: Anchors | None = None, trusted: Ints | None = None, rounds: int = 20) -> Model:
+def adjust(
+    model: Model, anchors: Anchors | None = None, trusted: Ints | None = None, rounds: int = 20, *, options: SfmOptions
+) -> Model:
     """Levenberg-Marquardt. Without anchors, the model stays roughly where it is."""
     anchors, trusted = anchors or Anchors(), np.empty(0, int) if trusted is None else trusted
-    cost, damping = _cost(model, anchors, trusted), 1e-7
+    cost, damping = _cost(model, anchors, trusted, options=options), 1e-7
     for _ in range(rounds):
-        trial = Linearised(model, anchors, trusted, damping).step()
-        trial_cost = _cost(trial, anchors, trusted)
+        trial = Linearised(model, anchors, trusted, damping, options=options).step()
+        trial_cost = _cost(trial, anchors, trusted, options=options)
         if not trial_cost < cost:
             damping *= 100
             continue

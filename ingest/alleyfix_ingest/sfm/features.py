@@ -16,29 +16,33 @@ from alleyfix.progress import Reporter
 from alleyfix_ingest.capture.masks import Masks
 from alleyfix_ingest.capture.survey import Survey
 from alleyfix_ingest.parallel import in_parallel
+from alleyfix_ingest.sfm.options import SfmOptions
 
-PANORAMA_WIDTH_PX, PHOTO_SIDE_PX = 1536, 800  # SIFT doubles its input, so this keeps most of a 4K frame's corners.
+PANORAMA_WIDTH_PX = 1536
 PIXEL_RAD = 2 * math.pi / PANORAMA_WIDTH_PX
-PER_SHOT = 4500
-HIGHEST_DEG, LOWEST_DEG = 62, -62  # Nearer to the poles, the projection distorts too much to match.
 SEAM_PX = 48
 FEATURE = np.dtype([("ray", "<f4", 3), ("size_rad", "<f4"), ("descriptor", "u1", 128)])
 
 
-def _of_shot(survey: Survey, masks: Masks, number: int) -> Records:
+def _of_shot(survey: Survey, masks: Masks, number: int, *, options: SfmOptions) -> Records:
     shot = survey.shots[number]
     if shot.panoramic:
         size = PANORAMA_WIDTH_PX, PANORAMA_WIDTH_PX // 2
-        top, bottom = (round((90 - angle_deg) / 180 * size[1]) for angle_deg in (HIGHEST_DEG, LOWEST_DEG))
+        top, bottom = (
+            round((90 - angle_deg) / 180 * size[1])
+            for angle_deg in (options.features.highest_deg, options.features.lowest_deg)
+        )
         band = cv2.resize(grey(survey.pixels(number)), size, interpolation=cv2.INTER_AREA)[top:bottom]
         padding = (0, 0), (SEAM_PX, SEAM_PX)
         allowed = np.pad(~masks.carried(number, size)[top:bottom], padding).astype(np.uint8)
-        found = detect(np.pad(flatten_light(band.astype(np.float32)), padding, "wrap"), PER_SHOT, allowed)
+        found = detect(
+            np.pad(flatten_light(band.astype(np.float32)), padding, "wrap"), options.features.per_shot, allowed
+        )
         rays, pixel_rad = panorama_rays(found.pixels + np.array([-SEAM_PX, top]), size[0]), PIXEL_RAD
     elif shot.focal_diagonals:
-        picture = grey(survey.pixels(number, PHOTO_SIDE_PX))
+        picture = grey(survey.pixels(number, options.features.photo_side_px))
         found, focal_px = (
-            detect(flatten_light(picture.astype(np.float32)), PER_SHOT),
+            detect(flatten_light(picture.astype(np.float32)), options.features.per_shot),
             shot.focal_diagonals * math.hypot(*picture.shape),
         )
         rays, pixel_rad = pinhole_rays(found.pixels, (picture.shape[1], picture.shape[0]), focal_px), 1 / focal_px
@@ -49,11 +53,11 @@ def _of_shot(survey: Survey, masks: Masks, number: int) -> Records:
     return features
 
 
-def write_features(survey: Survey, masks: Masks, reporter: Reporter, folder: Path) -> None:
+def write_features(survey: Survey, masks: Masks, reporter: Reporter, folder: Path, *, options: SfmOptions) -> None:
     starts, shots = [0], range(len(survey.shots))
     with (folder / "features.bin").open("wb") as file:
         for features in reporter.track(
-            "Finding features", in_parallel(partial(_of_shot, survey, masks), shots), len(shots)
+            "Finding features", in_parallel(partial(_of_shot, survey, masks, options=options), shots), len(shots)
         ):
             file.write(features.tobytes())
             starts.append(starts[-1] + len(features))

@@ -16,50 +16,47 @@ from alleyfix.arrays import Floats, unit
 from alleyfix.progress import Reporter
 from alleyfix_ingest.parallel import in_parallel
 from alleyfix_ingest.sfm.features import Features
-from alleyfix_ingest.sfm.loops import MIN_POINTS, close_loops
+from alleyfix_ingest.sfm.loops import close_loops
 from alleyfix_ingest.sfm.model import Model, Similarity
+from alleyfix_ingest.sfm.options import SfmOptions
 from alleyfix_ingest.sfm.pairs import Pair, ransac_options, verify
 from alleyfix_ingest.sfm.pieces import Pieces
 
-WORDS, WORD_FEATURES = 2048, 1500
-PROPOSALS, CHECKS = 12, 16
-# A true revisit matches evenly along the overlap, if more weakly on another day. Between walls that only look
-# alike, the matches fall off wherever something else comes into view.
-MIN_STRENGTH, MIN_EVENNESS, MIN_SHARE_CONFIRMED = 0.2, 0.6, 0.8
 
-
-def _word_counts(features: Features, shots: Sequence[int]) -> dict[int, Floats]:
+def _word_counts(features: Features, shots: Sequence[int], *, options: SfmOptions) -> dict[int, Floats]:
     """Each shot's visual words, weighted by rarity. They do not depend on which way it faces."""
     rng = np.random.default_rng(0)
-    sample = features.vectors(np.sort(rng.integers(features.starts[-1], size=20 * WORDS)))
-    vocabulary = faiss.Kmeans(sample.shape[1], WORDS, niter=4, seed=0, min_points_per_centroid=1)
+    sample = features.vectors(np.sort(rng.integers(features.starts[-1], size=20 * options.joins.words)))
+    vocabulary = faiss.Kmeans(sample.shape[1], options.joins.words, niter=4, seed=0, min_points_per_centroid=1)
     vocabulary.train(sample)
-    words = (vocabulary.assign(features.vectors(features.ids(shot)[:WORD_FEATURES]))[1] for shot in shots)
-    counts = np.sqrt(np.array([np.bincount(found, minlength=WORDS) for found in words], np.float32))
+    words = (
+        vocabulary.assign(features.vectors(features.ids(shot)[: options.joins.word_features]))[1] for shot in shots
+    )
+    counts = np.sqrt(np.array([np.bincount(found, minlength=options.joins.words) for found in words], np.float32))
     return dict(zip(shots, unit(counts - counts.mean(0)), strict=True))
 
 
-def _proposals(first: Pieces, second: Pieces, words: dict[int, Floats]) -> Iterator[Similarity]:
+def _proposals(first: Pieces, second: Pieces, words: dict[int, Floats], *, options: SfmOptions) -> Iterator[Similarity]:
     """Distinct ways to put the second model into the frame of the first."""
     base, other, features, reach = first.model, second.model, first.features, first.reach
     likeness = np.array([words[shot] for shot in other.shots]) @ np.array([words[shot] for shot in base.shots]).T
     seen: list[Floats] = []
-    for _ in range(PROPOSALS):
+    for _ in range(options.joins.proposals):
         row, column = map(int, np.unravel_index(likeness.argmax(), likeness.shape))
         if likeness[row, column] == -np.inf:
             break
         likeness[max(0, row - 3) : row + 4, max(0, column - 3) : column + 4] = -np.inf
-        if not (pair := verify(features, (int(base.shots[column]), int(other.shots[row])))):
+        if not (pair := verify(features, (int(base.shots[column]), int(other.shots[row])), options=options)):
             continue
         here, there = first.around([column]), second.around([row])
         points = np.column_stack([here.points_of(pair.features[:, 0]), there.points_of(pair.features[:, 1])])
         targets, sources = points[(points >= 0).all(1)].T
-        if len(targets) < MIN_POINTS:
+        if len(targets) < options.loops.min_points:
             continue
         found = pycolmap.estimate_sim3d_robust(
             there.points[sources], here.points[targets], ransac_options(0.04 * reach)
         )
-        if found and found["num_inliers"] >= MIN_POINTS:
+        if found and found["num_inliers"] >= options.loops.min_points:
             fit = found["tgt_from_src"]
             moved = Similarity(float(fit.scale), fit.rotation.matrix(), np.array(fit.translation))
             if all(np.linalg.norm(centres[row] - moved(other.centres[row])) > reach / 2 for centres in seen):
@@ -67,7 +64,7 @@ def _proposals(first: Pieces, second: Pieces, words: dict[int, Floats]) -> Itera
                 yield moved
 
 
-def _support(base: Model, placed: Model, features: Features, step_matches: Floats) -> int:
+def _support(base: Model, placed: Model, features: Features, step_matches: Floats, *, options: SfmOptions) -> int:
     """How many of the cameras that a placement brings together bear it out; 0 unless nearly all of them do.
 
     `step_matches` is how many matches each shot has with its best neighbour.
@@ -77,13 +74,15 @@ def _support(base: Model, placed: Model, features: Features, step_matches: Float
     close = np.flatnonzero(steps < 1.3)
     if len(close) < 2:
         return 0
-    close = close[np.unique(np.linspace(0, len(close) - 1, CHECKS).astype(int))]
+    close = close[np.unique(np.linspace(0, len(close) - 1, options.joins.checks).astype(int))]
     shots = [(int(base.shots[nearest[camera]]), int(placed.shots[camera])) for camera in close]
-    found = np.array([len(pair.features) if pair else 0 for pair in in_parallel(partial(verify, features), shots)])
+    found = np.array(
+        [len(pair.features) if pair else 0 for pair in in_parallel(partial(verify, features, options=options), shots)]
+    )
     # Matches roughly halve with each step between two cameras.
     strengths = found / (step_matches[base.shots[nearest[close]]] * 2 ** (1 - steps[close]))
-    strong = strengths > max(MIN_STRENGTH, MIN_EVENNESS * np.percentile(strengths, 85))
-    return int(strong.sum()) if strong.mean() >= MIN_SHARE_CONFIRMED else 0
+    strong = strengths > max(options.joins.min_strength, options.joins.min_evenness * np.percentile(strengths, 85))
+    return int(strong.sum()) if strong.mean() >= options.joins.min_share_confirmed else 0
 
 
 def join_parts(
@@ -92,11 +91,13 @@ def join_parts(
     pairs: Sequence[Pair],
     stands_alone: Callable[[Model], bool],
     reporter: Reporter,
+    *,
+    options: SfmOptions,
 ) -> tuple[list[Model], list[Pair]]:
     """Fewer, larger parts, and the new pairs. Two parts that both stand alone are left to their control points."""
     if len(parts) < 2 or all(map(stands_alone, parts)):
         return list(parts), []
-    words = _word_counts(features, np.concatenate([part.shots for part in parts]).tolist())
+    words = _word_counts(features, np.concatenate([part.shots for part in parts]).tolist(), options=options)
     step_matches = np.ones(len(features.starts))
     for pair in pairs:
         np.maximum.at(step_matches, [pair.first, pair.second], len(pair.features))
@@ -109,10 +110,12 @@ def join_parts(
             continue
         reporter.step("Joining parts", len(parts) - len(models), len(parts) - 1)
         base, other = sorted((models[key] for key in keys), key=lambda model: -len(model.shots))
-        first, second = (Pieces(model, features, [*pairs, *added]) for model in (base, other))
-        placements = (other.moved(proposal) for proposal in _proposals(first, second, words))
+        first, second = (Pieces(model, features, [*pairs, *added], options=options) for model in (base, other))
+        placements = (other.moved(proposal) for proposal in _proposals(first, second, words, options=options))
         borne_out = [
-            (placed, found) for placed in placements if (found := _support(base, placed, features, step_matches))
+            (placed, found)
+            for placed in placements
+            if (found := _support(base, placed, features, step_matches, options=options))
         ]
         if not borne_out:
             continue
@@ -120,7 +123,7 @@ def join_parts(
         # Drift moves the same join a little from one overlap to the next; a twin alley moves it by a block.
         if any(np.linalg.norm(rival.centres - placed.centres, axis=1).min() > first.reach for rival, _ in borne_out):
             continue
-        joined, loops = close_loops(Model.union([base, placed]), features, [*pairs, *added], reporter)
+        joined, loops = close_loops(Model.union([base, placed]), features, [*pairs, *added], reporter, options=options)
         if loops:
             added += loops
             number = max(models) + 1

@@ -17,13 +17,10 @@ from alleyfix_ingest.parallel import in_parallel
 from alleyfix_ingest.sfm.adjust import adjust
 from alleyfix_ingest.sfm.features import Features
 from alleyfix_ingest.sfm.model import Model
+from alleyfix_ingest.sfm.options import SfmOptions
 from alleyfix_ingest.sfm.pairs import Pair, ransac_options, sphere_camera, sphere_pixels, verify
 from alleyfix_ingest.sfm.pieces import Pieces
-from alleyfix_ingest.sfm.tracks import ADJUSTED_PER_CAMERA, observations_of
-
-PASSES = 3
-MAX_DRIFT_SHARE, MAX_TURN_DEG = 0.03, 12.0
-MIN_POINTS, TIE_POINTS = 30, 25
+from alleyfix_ingest.sfm.tracks import observations_of
 
 
 @dataclass(frozen=True)
@@ -37,21 +34,21 @@ class Revisit:
     ties: Model  # A few of those points, seen from both visits.
 
 
-def resect(model: Model, features: Features, cameras: tuple[int, int]) -> Revisit | None:
-    pair = verify(features, (int(model.shots[cameras[0]]), int(model.shots[cameras[1]])))
+def resect(model: Model, features: Features, cameras: tuple[int, int], *, options: SfmOptions) -> Revisit | None:
+    pair = verify(features, (int(model.shots[cameras[0]]), int(model.shots[cameras[1]])), options=options)
     if pair is None:
         return None
     known = pair.features[model.points_of(pair.features[:, 0]) >= 0]
-    if len(known) < MIN_POINTS:
+    if len(known) < options.loops.min_points:
         return None
-    points, options = model.points_of(known[:, 0]), pycolmap.AbsolutePoseEstimationOptions(ransac=ransac_options(2.0))
+    points, settings = model.points_of(known[:, 0]), pycolmap.AbsolutePoseEstimationOptions(ransac=ransac_options(2.0))
     found = pycolmap.estimate_absolute_pose(
-        sphere_pixels(features.rays(known[:, 1])), model.points[points], sphere_camera(), options
+        sphere_pixels(features.rays(known[:, 1])), model.points[points], sphere_camera(), settings
     )
-    if found is None or found["num_inliers"] < max(MIN_POINTS, len(known) / 2):
+    if found is None or found["num_inliers"] < max(options.loops.min_points, len(known) / 2):
         return None
     world_from_cam, inliers = found["cam_from_world"].inverse().matrix(), found["inlier_mask"]
-    chosen = np.flatnonzero(inliers)[np.linspace(0, inliers.sum() - 1, TIE_POINTS).astype(int)]
+    chosen = np.flatnonzero(inliers)[np.linspace(0, inliers.sum() - 1, options.loops.tie_points).astype(int)]
     tied, order = np.unique(points[chosen], return_index=True)
     later = observations_of(model, features, known[chosen, 1][order], tied)
     ties = np.concatenate([model.observations[np.isin(model.observations["point"], tied)], later])
@@ -61,7 +58,7 @@ def resect(model: Model, features: Features, cameras: tuple[int, int]) -> Revisi
 
 
 def _candidates(
-    model: Model, pairs: Sequence[Pair], reach: float, tried: set[tuple[int, int]]
+    model: Model, pairs: Sequence[Pair], reach: float, tried: set[tuple[int, int]], *, options: SfmOptions
 ) -> dict[tuple[int, int], float]:
     """Cameras that are close in space but far apart through the matches, with the drift that could lie between."""
     ends = model.cameras_of(np.array([(pair.first, pair.second) for pair in pairs]))
@@ -71,13 +68,13 @@ def _candidates(
     found = {}
     for later, centre in enumerate(model.centres):
         near = np.array(tree.query_ball_point(centre, 1.2 * reach))
-        paths = dijkstra(graph, False, later, limit=reach / MAX_DRIFT_SHARE)[near]
+        paths = dijkstra(graph, False, later, limit=reach / options.loops.max_drift_share)[near]
         gaps = np.linalg.norm(model.centres[near] - centre, axis=1)
         open_loops = (near < later) & (paths > 2 * gaps + reach)
         if open_loops.any():
             best = np.where(open_loops, gaps, np.inf).argmin()
             if (int(near[best]), later) not in tried:
-                found[int(near[best]), later] = min(0.1 * reach + MAX_DRIFT_SHARE * paths[best], reach)
+                found[int(near[best]), later] = min(0.1 * reach + options.loops.max_drift_share * paths[best], reach)
     return found
 
 
@@ -93,29 +90,33 @@ def _confirmed(model: Model, revisits: list[Revisit], reach: float) -> list[Revi
     return confirmed
 
 
-def _is_plausible(model: Model, revisit: Revisit, drift: float) -> bool:
+def _is_plausible(model: Model, revisit: Revisit, drift: float, *, options: SfmOptions) -> bool:
     turn_rad = Rotation.from_matrix(revisit.world_from_cam.T @ model.world_from_cam[revisit.camera]).magnitude()
     shift = np.linalg.norm(revisit.centre - model.centres[revisit.camera])
-    return bool(shift < drift and turn_rad < np.radians(MAX_TURN_DEG))
+    return bool(shift < drift and turn_rad < np.radians(options.loops.max_turn_deg))
 
 
 def close_loops(
-    model: Model, features: Features, pairs: Sequence[Pair], reporter: Reporter
+    model: Model, features: Features, pairs: Sequence[Pair], reporter: Reporter, *, options: SfmOptions
 ) -> tuple[Model, list[Pair]]:
     """The model with its revisits pulled together, and the new pairs that hold them."""
     added: list[Pair] = []
     tried: set[tuple[int, int]] = set()
-    reach = Pieces(model, features, pairs).reach
-    for _ in range(PASSES):
-        if not (drifts := _candidates(model, [*pairs, *added], reach, tried)):
+    reach = Pieces(model, features, pairs, options=options).reach
+    for _ in range(options.loops.passes):
+        if not (drifts := _candidates(model, [*pairs, *added], reach, tried, options=options)):
             break
         tried |= drifts.keys()
         plausible, skeletons = [], []
-        for piece in Pieces(model, features, [*pairs, *added]):
+        for piece in Pieces(model, features, [*pairs, *added], options=options):
             own = [ends for ends in drifts if piece.cameras[0] <= ends[0] <= piece.cameras[-1]]
-            for ends, revisit in zip(own, in_parallel(partial(resect, piece.model, features), own), strict=True):
-                plausible += [revisit] if revisit and _is_plausible(model, revisit, drifts[ends]) else []
-            skeletons.append(piece.skeleton(ADJUSTED_PER_CAMERA))
+            for ends, revisit in zip(
+                own, in_parallel(partial(resect, piece.model, features, options=options), own), strict=True
+            ):
+                plausible += (
+                    [revisit] if revisit and _is_plausible(model, revisit, drifts[ends], options=options) else []
+                )
+            skeletons.append(piece.skeleton(options.tracks.adjusted_per_camera))
             reporter.step("Closing loops", int(piece.cameras[-1]) + 1, len(model.shots))
         if not (revisits := _confirmed(model, plausible, reach)):
             break
@@ -124,6 +125,6 @@ def close_loops(
             Model.pooled([*skeletons, *(each.ties for each in revisits)]),
             sum(len(each.observations) for each in skeletons),
         )
-        model = adjust(tied, trusted=np.arange(first_tie, len(tied.observations)))
+        model = adjust(tied, trusted=np.arange(first_tie, len(tied.observations)), options=options)
         added += [revisit.pair for revisit in revisits]
     return model, added

@@ -19,33 +19,34 @@ from alleyfix_ingest.parallel import in_parallel
 from alleyfix_ingest.sfm.adjust import adjust
 from alleyfix_ingest.sfm.features import Features
 from alleyfix_ingest.sfm.model import Model, Similarity
+from alleyfix_ingest.sfm.options import SfmOptions
 from alleyfix_ingest.sfm.pairs import Pair, sphere_camera, sphere_pixels
 from alleyfix_ingest.sfm.pieces import Pieces
-from alleyfix_ingest.sfm.tracks import ADJUSTED_PER_CAMERA, MIN_VIEWS, chained, split, thinned
+from alleyfix_ingest.sfm.tracks import chained, split, thinned
 
-MAPPED_PER_CAMERA = 48
-MAPPED_SHOTS, OVERLAP_SHOTS, LEAST_OVERLAP = 120, 16, 4
 _mapping = threading.Lock()  # Run side by side, the mapper sometimes returns nothing. It has threads of its own.
 
 
-def _sampled(features: Features, shots: Sequence[int], pairs: Sequence[Pair]) -> list[Ints]:
+def _sampled(features: Features, shots: Sequence[int], pairs: Sequence[Pair], *, options: SfmOptions) -> list[Ints]:
     """Each pair's matches on the longest tracks. The mapper's time grows with them, and we refine afterwards."""
     unposed = Model(np.array(shots), np.zeros((len(shots), 3, 3)), np.zeros((len(shots), 3)))
-    model = chained(unposed, features, [pair.features for pair in pairs])
+    model = chained(unposed, features, [pair.features for pair in pairs], options=options)
     slots, repeats = np.unique(model.observations[["point", "camera"]], return_counts=True)
     clean = model.keeping(~np.isin(model.observations["point"], slots["point"][repeats > 1]))
     chosen = np.zeros(features.starts[-1], bool)
-    chosen[thinned(clean, MAPPED_PER_CAMERA).observations["feature"]] = True
+    chosen[thinned(clean, options.mapper.tracks_per_camera).observations["feature"]] = True
     return [pair.features[chosen[pair.features[:, 0]]] for pair in pairs]
 
 
-def _write_database(path: Path, features: Features, shots: Sequence[int], pairs: Sequence[Pair]) -> None:
+def _write_database(
+    path: Path, features: Features, shots: Sequence[int], pairs: Sequence[Pair], *, options: SfmOptions
+) -> None:
     with pycolmap.Database.open(path) as database, pycolmap.DatabaseTransaction(database):
         camera = database.write_camera(sphere_camera())
         for shot in shots:
             database.write_image(pycolmap.Image(name=str(shot), camera_id=camera, image_id=shot + 1), use_image_id=True)
             database.write_keypoints(shot + 1, sphere_pixels(features.rays(features.ids(shot))).astype(np.float32))
-        for pair, ids in zip(pairs, _sampled(features, shots, pairs), strict=True):
+        for pair, ids in zip(pairs, _sampled(features, shots, pairs, options=options), strict=True):
             geometry = pycolmap.TwoViewGeometry()
             geometry.config = pycolmap.TwoViewGeometryConfiguration.CALIBRATED
             geometry.cam2_from_cam1 = pycolmap.Rigid3d(pair.second_from_first)
@@ -53,14 +54,16 @@ def _write_database(path: Path, features: Features, shots: Sequence[int], pairs:
             database.write_two_view_geometry(pair.first + 1, pair.second + 1, geometry)
 
 
-def _map_globally(features: Features, shots: Sequence[int], pairs: Sequence[Pair]) -> list[Model]:
+def _map_globally(
+    features: Features, shots: Sequence[int], pairs: Sequence[Pair], *, options: SfmOptions
+) -> list[Model]:
     pycolmap.logging.minloglevel = pycolmap.logging.Level.FATAL.value
-    options = pycolmap.GlobalPipelineOptions(random_seed=0, decompose_relative_pose=False, min_num_matches=5)
-    options.mapper.skip_retriangulation, options.mapper.ba_num_iterations = True, 1
-    options.mapper.bundle_adjustment.ceres.solver_options.max_num_iterations = 15
+    settings = pycolmap.GlobalPipelineOptions(random_seed=0, decompose_relative_pose=False, min_num_matches=5)
+    settings.mapper.skip_retriangulation, settings.mapper.ba_num_iterations = True, 1
+    settings.mapper.bundle_adjustment.ceres.solver_options.max_num_iterations = 15
     with _mapping, TemporaryDirectory() as scratch:
-        _write_database(Path(scratch) / "pairs.db", features, shots, pairs)
-        found = pycolmap.global_mapping(Path(scratch) / "pairs.db", scratch, scratch, options)
+        _write_database(Path(scratch) / "pairs.db", features, shots, pairs, options=options)
+        found = pycolmap.global_mapping(Path(scratch) / "pairs.db", scratch, scratch, settings)
     models = []
     for reconstruction in found.values():
         images = [reconstruction.images[number] for number in sorted(reconstruction.reg_image_ids())]
@@ -73,15 +76,23 @@ def _map_globally(features: Features, shots: Sequence[int], pairs: Sequence[Pair
     return models
 
 
-def refine(model: Model, features: Features, pairs: Sequence[Pair], sigmas: float = 4.0) -> list[Model]:
+def refine(
+    model: Model, features: Features, pairs: Sequence[Pair], sigmas: float = 4.0, *, options: SfmOptions
+) -> list[Model]:
     """Triangulate afresh and adjust. A model that does not hold together comes back in parts."""
-    return list(map(adjust, split(*Pieces(model, features, pairs, sigmas).skeleton(ADJUSTED_PER_CAMERA))))
+    return [
+        adjust(part, options=options)
+        for part in split(
+            *Pieces(model, features, pairs, sigmas, options=options).skeleton(options.tracks.adjusted_per_camera),
+            options=options,
+        )
+    ]
 
 
-def _stitched(base: Model, piece: Model) -> Model | None:
+def _stitched(base: Model, piece: Model, *, options: SfmOptions) -> Model | None:
     """The cameras of both, in the frame of `base`. Each gives up the shared cameras that are nearer to its own end."""
     shared, in_base, in_piece = np.intersect1d(base.shots, piece.shots, return_indices=True)
-    if len(shared) < LEAST_OVERLAP:
+    if len(shared) < options.mapper.least_overlap:
         return None
     # Centres alone would leave the roll about a straight alley open.
     turn = Rotation.from_matrix(base.world_from_cam[in_base] @ piece.world_from_cam[in_piece].mT).mean().as_matrix()
@@ -98,31 +109,31 @@ def _stitched(base: Model, piece: Model) -> Model | None:
     )
 
 
-def reconstruct(features: Features, pairs: Sequence[Pair], reporter: Reporter) -> list[Model]:
+def reconstruct(features: Features, pairs: Sequence[Pair], reporter: Reporter, *, options: SfmOptions) -> list[Model]:
     """One model for each unbroken stretch of a walk, each in a frame of its own."""
     ends = np.array([(pair.first, pair.second) for pair in pairs], int).reshape(-1, 2)
     graph = sparse.coo_array((np.ones(len(ends)), ends.T), (len(features.starts),) * 2)
     _, labels = connected_components(graph, directed=False)
     spans = []
-    for label in np.flatnonzero(np.bincount(labels) >= MIN_VIEWS):
+    for label in np.flatnonzero(np.bincount(labels) >= options.tracks.min_views):
         shots = np.flatnonzero(labels == label)
-        cuts = np.linspace(0, len(shots), math.ceil(len(shots) / MAPPED_SHOTS) + 1).astype(int)
-        spans += [shots[max(0, start - OVERLAP_SHOTS) : end] for start, end in pairwise(cuts)]
+        cuts = np.linspace(0, len(shots), math.ceil(len(shots) / options.mapper.piece_shots) + 1).astype(int)
+        spans += [shots[max(0, start - options.mapper.overlap_shots) : end] for start, end in pairwise(cuts)]
 
     def mapped(shots: Ints) -> list[Model]:
         own = [pairs[at] for at in np.flatnonzero(np.isin(ends, shots).all(1)).tolist()]
-        models = _map_globally(features, shots.tolist(), own)
-        parts = [part for model in models for part in refine(model, features, own, sigmas=8.0)]
+        models = _map_globally(features, shots.tolist(), own, options=options)
+        parts = [part for model in models for part in refine(model, features, own, sigmas=8.0, options=options)]
         return sorted(parts, key=lambda part: part.shots[0])
 
     stretches: list[Model] = []
     for piece in chain.from_iterable(reporter.track("Reconstructing", in_parallel(mapped, spans), len(spans))):
         for number, stretch in enumerate(stretches):
-            if joined := _stitched(stretch, piece):
+            if joined := _stitched(stretch, piece, options=options):
                 stretches[number] = joined
                 break
         else:
             taken = np.isin(piece.shots, [shot for stretch in stretches for shot in stretch.shots])
-            if (~taken).sum() >= MIN_VIEWS:
+            if (~taken).sum() >= options.tracks.min_views:
                 stretches.append(piece.only(~taken))
     return stretches

@@ -15,12 +15,7 @@ from alleyfix.geometry.panoramas import panorama_pixels
 from alleyfix.progress import Reporter
 from alleyfix_ingest.parallel import in_parallel
 from alleyfix_ingest.sfm.features import PANORAMA_WIDTH_PX, Features
-
-NEIGHBOURS = 3
-MIN_FEATURES, MIN_INLIERS = 60, 40
-MAX_BLIND_SHOTS = 4  # After a longer blackout, whatever matches may be the next bay of a repeating wall.
-STILL_DEG = 0.6  # The parallax of a pole that sways by 2 cm, 2 m from a wall.
-QUICK_FEATURES = 1200
+from alleyfix_ingest.sfm.options import SfmOptions
 
 
 @dataclass(frozen=True)
@@ -51,29 +46,33 @@ def match_ids(features: Features, first: Ints, second: Ints) -> Ints:
     return np.column_stack([first[rows[:, 0]], second[rows[:, 1]]])
 
 
-def verify(features: Features, shots: tuple[int, int]) -> Pair | None:
+def verify(features: Features, shots: tuple[int, int], *, options: SfmOptions) -> Pair | None:
     """The matches that fit one relative pose."""
     ids = match_ids(features, *map(features.ids, shots))
-    if len(ids) < MIN_INLIERS:
+    if len(ids) < options.pairs.min_inliers:
         return None
     first, second = (sphere_pixels(features.rays(column)) for column in ids.T)
     found = pycolmap.estimate_relative_pose(sphere_camera(), first, sphere_camera(), second, ransac_options(1.2))
-    if found is None or found["num_inliers"] < max(MIN_INLIERS, 0.25 * len(ids)):
+    if found is None or found["num_inliers"] < max(options.pairs.min_inliers, 0.25 * len(ids)):
         return None
     return Pair(*shots, ids[found["inlier_mask"]].astype(np.int32), found["cam2_from_cam1"].matrix())
 
 
-def is_still(features: Features, first: int, second: int) -> bool:
+def is_still(features: Features, first: int, second: int, *, options: SfmOptions) -> bool:
     """Whether turning the camera on the spot explains the change between two shots."""
-    ids = match_ids(features, features.ids(first)[:QUICK_FEATURES], features.ids(second)[:QUICK_FEATURES])
-    if len(ids) < MIN_INLIERS:
+    ids = match_ids(
+        features,
+        features.ids(first)[: options.pairs.still_features],
+        features.ids(second)[: options.pairs.still_features],
+    )
+    if len(ids) < options.pairs.min_inliers:
         return False
     before, after = (features.rays(column) for column in ids.T)
     left_rad = np.ones(len(ids))
     for _ in range(6):
         turn = Rotation.align_vectors(after, before, 1 / (left_rad + 0.003))[0]
         left_rad = np.linalg.norm(turn.apply(before) - after, axis=1)
-    return bool(np.degrees(np.percentile(left_rad, 70)) < STILL_DEG)
+    return bool(np.degrees(np.percentile(left_rad, 70)) < options.pairs.still_deg)
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,12 @@ class Matched:
 
 
 def match_walks(
-    features: Features, walks: Sequence[Sequence[int]], needed: Collection[int], reporter: Reporter
+    features: Features,
+    walks: Sequence[Sequence[int]],
+    needed: Collection[int],
+    reporter: Reporter,
+    *,
+    options: SfmOptions,
 ) -> Matched:
     """Each moving shot against the few before it. `needed` shots are kept even where the camera stood still."""
     wanted: list[tuple[int, int]] = []
@@ -111,17 +115,19 @@ def match_walks(
         moving: list[int] = []
         blind = 0
         for shot in reporter.track("Finding stops", walk, len(walk)):
-            if len(features.ids(shot)) < MIN_FEATURES:
+            if len(features.ids(shot)) < options.pairs.min_features:
                 blind += 1
                 continue
-            moving, blind = ([] if blind > MAX_BLIND_SHOTS else moving), 0
-            if moving and is_still(features, moving[-1], shot):
+            moving, blind = ([] if blind > options.pairs.max_blank_shots else moving), 0
+            if moving and is_still(features, moving[-1], shot, options=options):
                 if shot in needed:
-                    wanted += [(earlier, shot) for earlier in moving[-NEIGHBOURS - 1 : -1]]
+                    wanted += [(earlier, shot) for earlier in moving[-options.pairs.neighbours - 1 : -1]]
                 else:
                     still.append(shot)
             else:
-                wanted += [(earlier, shot) for earlier in moving[-NEIGHBOURS:]]
+                wanted += [(earlier, shot) for earlier in moving[-options.pairs.neighbours :]]
                 moving.append(shot)
-    pairs = reporter.track("Matching neighbours", in_parallel(partial(verify, features), wanted), len(wanted))
+    pairs = reporter.track(
+        "Matching neighbours", in_parallel(partial(verify, features, options=options), wanted), len(wanted)
+    )
     return Matched([pair for pair in pairs if pair], still)

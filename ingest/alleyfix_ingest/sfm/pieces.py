@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,12 +13,10 @@ from alleyfix.arrays import Bools, Ints
 from alleyfix_ingest.parallel import in_parallel
 from alleyfix_ingest.sfm.features import Features
 from alleyfix_ingest.sfm.model import Model
+from alleyfix_ingest.sfm.options import SfmOptions
 from alleyfix_ingest.sfm.pairs import Pair
 from alleyfix_ingest.sfm.tracks import shared_points, thinned, triangulate
 
-PIECE_CAMERAS = 160
-MARGIN_PAIRS = 5  # A piece also sees the cameras this many matches away, which few tracks outrun.
-ADJUSTED_TRACKS, LEAST_PER_CAMERA = 150_000, 24
 REACH_SAMPLES = 6
 
 
@@ -26,6 +24,7 @@ REACH_SAMPLES = 6
 class Piece:
     cameras: Ints  # Consecutive.
     model: Model  # All the cameras, with the points that these and their neighbours see.
+    options: SfmOptions
 
     def owned(self, model: Model) -> Model:
         """A point belongs to the piece that holds its first camera."""
@@ -35,7 +34,9 @@ class Piece:
 
     def skeleton(self, per_camera: int) -> Model:
         """Its share of the tracks to adjust. The longer the survey, the fewer each camera gets."""
-        affordable = max(LEAST_PER_CAMERA, ADJUSTED_TRACKS // len(self.model.shots))
+        affordable = max(
+            self.options.tracks.least_per_camera, self.options.tracks.most_adjusted // len(self.model.shots)
+        )
         return self.owned(thinned(self.model, min(per_camera, affordable)))
 
 
@@ -45,6 +46,7 @@ class Pieces:
     features: Features
     pairs: Sequence[Pair]
     sigmas: float = 4.0
+    options: SfmOptions = field(kw_only=True)
 
     @cached_property
     def _ends(self) -> Ints:
@@ -55,15 +57,17 @@ class Pieces:
         reached = np.zeros(len(self.model.shots), bool)
         reached[cameras] = True
         usable = (self._ends >= 0).all(1)
-        for _ in range(MARGIN_PAIRS):
+        for _ in range(self.options.tracks.margin_pairs):
             reached[self._ends[usable & reached[self._ends].any(1)]] = True
         near = np.flatnonzero(usable & reached[self._ends].all(1))
-        return triangulate(self.model, self.features, [self.pairs[at] for at in near.tolist()], self.sigmas)
+        return triangulate(
+            self.model, self.features, [self.pairs[at] for at in near.tolist()], self.sigmas, options=self.options
+        )
 
     def __iter__(self) -> Iterator[Piece]:
         count = len(self.model.shots)
-        spans = np.array_split(np.arange(count), math.ceil(count / PIECE_CAMERAS))
-        return in_parallel(lambda cameras: Piece(cameras, self.around(cameras)), spans)
+        spans = np.array_split(np.arange(count), math.ceil(count / self.options.tracks.piece_cameras))
+        return in_parallel(lambda cameras: Piece(cameras, self.around(cameras), options=self.options), spans)
 
     @cached_property
     def reach(self) -> float:

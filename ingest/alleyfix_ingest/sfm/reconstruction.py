@@ -10,13 +10,14 @@ import numpy as np
 from alleyfix.arrays import Floats, Pixels
 from alleyfix.geometry.rotations import rotation_from
 from alleyfix.progress import Reporter
-from alleyfix_ingest.capture.masks import Masks, write_masks
+from alleyfix_ingest.capture.masks import MaskOptions, Masks, write_masks
 from alleyfix_ingest.capture.survey import Survey
 from alleyfix_ingest.sfm.features import Features, write_features
 from alleyfix_ingest.sfm.joins import join_parts
 from alleyfix_ingest.sfm.loops import close_loops
 from alleyfix_ingest.sfm.mapper import reconstruct, refine
 from alleyfix_ingest.sfm.model import Model
+from alleyfix_ingest.sfm.options import SfmOptions
 from alleyfix_ingest.sfm.pairs import Matched, Pair, match_walks
 from alleyfix_ingest.stages import Stages
 
@@ -30,14 +31,17 @@ class Components:
 
 
 class Reconstruction:
-    def __init__(self, survey: Survey, stages: Stages, reporter: Reporter) -> None:
+    def __init__(
+        self, survey: Survey, stages: Stages, reporter: Reporter, options: SfmOptions, masking: MaskOptions
+    ) -> None:
         self.survey, self.stages, self.reporter = survey, stages, reporter
+        self.options, self._masking = options, masking
 
     @cached_property
     def masks(self) -> Masks:
         captures = np.array([shot.capture if shot.panoramic else -1 for shot in self.survey.shots])
-        write = partial(write_masks, captures, self.survey.pixels, self.reporter)
-        return Masks(self.stages.run("masks", self.survey.folders, write))
+        write = partial(write_masks, captures, self.survey.pixels, self.reporter, options=self._masking)
+        return Masks(self.stages.run("masks", self.survey.folders, write, self._masking))
 
     def picture(self, shot: int) -> Pixels:
         """A shot without its surveyor."""
@@ -46,8 +50,8 @@ class Reconstruction:
 
     @cached_property
     def features(self) -> Features:
-        write = partial(write_features, self.survey, self.masks, self.reporter)
-        return Features(self.stages.run("features", self.masks.folder, write))
+        write = partial(write_features, self.survey, self.masks, self.reporter, options=self.options)
+        return Features(self.stages.run("features", self.masks.folder, write, self.options.features))
 
     @cached_property
     def ups(self) -> Floats:
@@ -63,35 +67,37 @@ class Reconstruction:
         features = self.features
 
         def write(keep: Collection[int], folder: Path) -> None:
-            match_walks(features, walks, keep, self.reporter).save(folder)
+            match_walks(features, walks, keep, self.reporter, options=self.options).save(folder)
 
         # Marks rarely fall in a stop, so editing them rarely repeats the matching.
-        usual = self.stages.run("pairs", [features.folder, walks], partial(write, ()))
+        usual = self.stages.run("pairs", [features.folder, walks], partial(write, ()), self.options.pairs)
         keep = sorted(set(needed) & set(Matched.load(usual).still))
-        return self.stages.run("pairs", [usual, keep], partial(write, keep)) if keep else usual
+        return self.stages.run("pairs", [usual, keep], partial(write, keep), self.options.pairs) if keep else usual
 
     def floating(self, matched: Path) -> Path:
         """The stage that holds each unbroken stretch, with its loops closed."""
 
         def write(folder: Path) -> None:
             pairs, loops, parts = Matched.load(matched).pairs, [], []
-            for part in reconstruct(self.features, pairs, self.reporter):
-                closed, added = close_loops(part, self.features, pairs, self.reporter)
-                parts += refine(closed, self.features, pairs + added)
+            for part in reconstruct(self.features, pairs, self.reporter, options=self.options):
+                closed, added = close_loops(part, self.features, pairs, self.reporter, options=self.options)
+                parts += refine(closed, self.features, pairs + added, options=self.options)
                 loops += added
             for number, part in enumerate(parts):
                 part.save(folder / f"part-{number:04}.npz")
             Matched(loops, []).save(folder)
 
-        return self.stages.run("parts", matched, write)
+        return self.stages.run("parts", matched, write, self.options)
 
     def joined(self, matched: Path, floating: Path, stands_alone: Callable[[Model], bool]) -> Components:
         along, loops = Matched.load(matched), Matched.load(floating).pairs
         models = [Model.load(path) for path in sorted(floating.glob("part-*.npz"))]
-        models, joins = join_parts(models, self.features, along.pairs + loops, stands_alone, self.reporter)
+        models, joins = join_parts(
+            models, self.features, along.pairs + loops, stands_alone, self.reporter, options=self.options
+        )
         pairs = along.pairs + loops + joins
         if joins:
-            models = [part for model in models for part in refine(model, self.features, pairs)]
+            models = [part for model in models for part in refine(model, self.features, pairs, options=self.options)]
         return Components(models, pairs, along.still, len(loops) + len(joins))
 
     @property

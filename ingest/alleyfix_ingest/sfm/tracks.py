@@ -10,12 +10,8 @@ from scipy.sparse.csgraph import connected_components
 from alleyfix.arrays import Bools, Floats, Ints, unit
 from alleyfix_ingest.sfm.features import Features
 from alleyfix_ingest.sfm.model import OBSERVATION, Model
+from alleyfix_ingest.sfm.options import SfmOptions
 from alleyfix_ingest.sfm.pairs import Pair
-
-MIN_VIEWS = 3  # Two views of a repeating pattern agree on a false depth too easily.
-MIN_PARALLAX_DEG = 1.5
-MIN_SHARED_POINTS = 15
-ADJUSTED_PER_CAMERA = 96
 
 
 def sums_by(groups: Ints, values: Floats, count: int) -> Floats:
@@ -72,7 +68,7 @@ def observations_of(model: Model, features: Features, ids: Ints, points: Ints) -
     return observations
 
 
-def chained(model: Model, features: Features, links: Sequence[Ints]) -> Model:
+def chained(model: Model, features: Features, links: Sequence[Ints], *, options: SfmOptions) -> Model:
     """The model's cameras with a point, not yet placed, for each long enough chain of matches (n, 2)."""
     ids, ends = np.unique(np.concatenate([np.empty((0, 2), int), *links]), return_inverse=True)
     ends = ends.reshape(-1, 2)
@@ -80,23 +76,28 @@ def chained(model: Model, features: Features, links: Sequence[Ints]) -> Model:
         sparse.coo_array((np.ones(len(ends)), ends.T), (len(ids),) * 2), directed=False
     )
     model = replace(model, points=np.zeros((count, 3)), observations=observations_of(model, features, ids, tracks))
-    return model.keeping(np.ones(len(ids), bool), MIN_VIEWS)
+    return model.keeping(np.ones(len(ids), bool), options.tracks.min_views)
 
 
-def triangulate(model: Model, features: Features, pairs: Sequence[Pair], sigmas: float = 4.0) -> Model:
+def triangulate(
+    model: Model, features: Features, pairs: Sequence[Pair], sigmas: float = 4.0, *, options: SfmOptions
+) -> Model:
     """The model's cameras with new points, whose observations are all within `sigmas` of their own precision."""
     tolerance_rad = sigmas * 0.002
     links = [pair.features[agrees(model, features, pair, tolerance_rad)] for pair in pairs]
-    model = intersect_rays(chained(model, features, links), tolerance_rad / 2)
+    model = intersect_rays(chained(model, features, links, options=options), tolerance_rad / 2)
 
     errors = model.errors_rad() / model.observations["sigma_rad"]
     best_first = errors.argsort()
     slots = model.observations["point"].astype(np.int64) * len(model.shots) + model.observations["camera"]
     once_a_camera = np.zeros(len(errors), bool)
     once_a_camera[best_first[np.unique(slots[best_first], return_index=True)[1]]] = True
-    model = intersect_rays(model.keeping(once_a_camera & (errors < sigmas), MIN_VIEWS), tolerance_rad, 2)
+    model = intersect_rays(model.keeping(once_a_camera & (errors < sigmas), options.tracks.min_views), tolerance_rad, 2)
     sound = model.errors_rad() < sigmas * model.observations["sigma_rad"]
-    return model.keeping(sound & (parallax_deg(model) > MIN_PARALLAX_DEG)[model.observations["point"]], MIN_VIEWS)
+    return model.keeping(
+        sound & (parallax_deg(model) > options.tracks.min_parallax_deg)[model.observations["point"]],
+        options.tracks.min_views,
+    )
 
 
 def thinned(model: Model, per_camera: int) -> Model:
@@ -118,7 +119,7 @@ def shared_points(model: Model) -> sparse.csr_array:
     return seen @ seen.T
 
 
-def split(model: Model, shared: sparse.csr_array) -> list[Model]:
+def split(model: Model, shared: sparse.csr_array, *, options: SfmOptions) -> list[Model]:
     """The parts that shared points hold rigid, without the cameras that too few points hold."""
-    count, labels = connected_components(shared >= MIN_SHARED_POINTS, directed=False)
-    return [model.only(labels == part) for part in range(count) if (labels == part).sum() >= MIN_VIEWS]
+    count, labels = connected_components(shared >= options.tracks.min_shared_points, directed=False)
+    return [model.only(labels == part) for part in range(count) if (labels == part).sum() >= options.tracks.min_views]

@@ -14,6 +14,7 @@ from alleyfix.maps.version import Geometry, MapVersion
 from alleyfix.signs import SIGNS
 from alleyfix_ingest.indexing.landmarks import Earlier, write_landmarks
 from alleyfix_ingest.indexing.signs import merged
+from alleyfix_ingest.options import BuildOptions
 from alleyfix_ingest.stages import mapped_array
 from alleyfix_ingest.update.overlap import Overlap
 
@@ -25,6 +26,7 @@ class Merge:
     old: MapVersion
     new: Geometry
     overlap: Overlap
+    options: BuildOptions
 
     @cached_property
     def kept(self) -> Ints:
@@ -61,7 +63,9 @@ class Merge:
         standing = [
             replace(sign, frame=int(self.rows[sign.frame])) for sign in before if not self.overlap.replaced[sign.frame]
         ]
-        (folder / "signs.json").write_bytes(SIGNS.dump_json(merged([(sign, 0.0) for sign in after + standing])))
+        (folder / "signs.json").write_bytes(
+            SIGNS.dump_json(merged([(sign, 0.0) for sign in after + standing], options=self.options.signs))
+        )
         self._write_views(descriptors, folder)
         if old.has_points or new.has_points:
             self._write_points(folder)
@@ -103,4 +107,4 @@ class Merge:
             index = old.manifest.descriptor_sets[LANDMARKS].index
             trained = read_index(old.path(index)) if index else None
             earlier = Earlier(old.array("twins.npy")[alive], old.array("landmark_cells.npy"), trained)
-        write_landmarks(Geometry(folder), folder, earlier)
+        write_landmarks(Geometry(folder), folder, earlier, options=self.options.landmarks)

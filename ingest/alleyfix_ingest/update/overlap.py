@@ -9,8 +9,7 @@ from alleyfix.arrays import Bools, Floats, Ints, Records, unit
 from alleyfix.earth.geodesy import turn_deg, usual_gap_m
 from alleyfix.features.matching import as_vectors, match
 from alleyfix.maps.version import Geometry
-from alleyfix_ingest.indexing.alleys import IN_SIGHT_M, TOUCHING_M
-from alleyfix_ingest.sfm.tracks import MIN_SHARED_POINTS
+from alleyfix_ingest.indexing.alleys import AlleyOptions
 
 SAME_POINT_M, PARALLEL_COSINE, SAME_FACING_DEG = 0.2, 0.7, 30.0
 
@@ -31,24 +30,24 @@ def _ways(frames: Records) -> Floats:
     )
 
 
-def _in_sight(old: Geometry, old_row: int, new: Geometry, new_row: int) -> bool:
+def _in_sight(old: Geometry, old_row: int, new: Geometry, new_row: int, *, options: AlleyOptions) -> bool:
     if not (old.has_points and new.has_points):
         return False
     before, after = old.observations(old_row), new.observations(new_row)
     pairs, _ = match(as_vectors(before["descriptor"]), as_vectors(after["descriptor"]))
     gaps_m = old.points_m[before["point"][pairs[:, 0]]] - new.points_m[after["point"][pairs[:, 1]]]
-    return bool((np.linalg.norm(gaps_m, axis=1) < SAME_POINT_M).sum() >= MIN_SHARED_POINTS)
+    return bool((np.linalg.norm(gaps_m, axis=1) < SAME_POINT_M).sum() >= options.min_shared_points)
 
 
-def overlap_of(old: Geometry, new: Geometry) -> Overlap:
+def overlap_of(old: Geometry, new: Geometry, *, options: AlleyOptions) -> Overlap:
     """A frame is replaced by one beside it on a walk along the same alley, and never by a walk that only crosses."""
     axes = np.array([1, 1, old.has_points and new.has_points])  # GPS heights are noise.
     before, after = old.frames, new.frames
     gaps_m, nearest = KDTree(after["position_m"] * axes).query(before["position_m"] * axes)
     beside = after[nearest]
-    met = (gaps_m <= TOUCHING_M) & ~(np.fmax(before["radius_m"], beside["radius_m"]) > IN_SIGHT_M)
-    for row in np.flatnonzero(~met & (gaps_m <= IN_SIGHT_M)).tolist():
-        met[row] = _in_sight(old, row, new, nearest[row])
+    met = (gaps_m <= options.touching_m) & ~(np.fmax(before["radius_m"], beside["radius_m"]) > options.in_sight_m)
+    for row in np.flatnonzero(~met & (gaps_m <= options.in_sight_m)).tolist():
+        met[row] = _in_sight(old, row, new, nearest[row], options=options)
     ways = _ways(after)[nearest]
     ahead_m = abs(((before["position_m"] - beside["position_m"])[:, :2] * ways).sum(1))
     along = (abs((_ways(before) * ways).sum(1)) > PARALLEL_COSINE) & (

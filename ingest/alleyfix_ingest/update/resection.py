@@ -13,10 +13,9 @@ from alleyfix.maps.manifest import LANDMARKS
 from alleyfix.maps.search import open_index
 from alleyfix.maps.version import MapVersion
 from alleyfix_ingest.sfm.features import Features
-from alleyfix_ingest.sfm.loops import MIN_POINTS
 from alleyfix_ingest.sfm.pairs import ransac_options, sphere_camera, sphere_pixels
 
-VOTING_FEATURES, PLACES, SAME_PLACE_M = 1500, 3, 4.0
+MIN_POINTS, VOTING_FEATURES, PLACES, SAME_PLACE_M = 30, 1500, 3, 4.0
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,145 @@
+"""The settings of structure from motion and of georeferencing, one object for each algorithm."""
+
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class FeatureOptions:
+    """The SIFT features that a survey is reconstructed from."""
+
+    per_shot: int = 4500  # The strongest are kept.
+    photo_side_px: int = 800  # A flat photo's longer side.
+    highest_deg: int = 62  # Nearer to the poles, a panorama distorts too much to match.
+    lowest_deg: int = -62  # Likewise.
+
+
+@dataclass(frozen=True)
+class PairOptions:
+    """Matching the frames along a walk."""
+
+    neighbours: int = 3  # Each moving frame is matched with this many before it.
+    min_features: int = 60  # A frame with fewer is dark or blank.
+    min_inliers: int = 40  # Fewer can fit a relative pose by chance.
+    max_blank_shots: int = 4  # After a longer blackout, whatever matches may be the next bay of a repeating wall.
+    still_deg: float = 0.6  # The parallax of a pole that sways by 2 cm, 2 m from a wall.
+    still_features: int = 1200  # Enough to tell whether the camera has moved.
+
+
+@dataclass(frozen=True)
+class TrackOptions:
+    """Chaining matches into points, a piece of the survey at a time."""
+
+    min_views: int = 3  # Two views of a repeating pattern agree on a false depth too easily.
+    min_parallax_deg: float = 1.5  # Below this, a point's depth is mostly noise.
+    min_shared_points: int = 15  # Two cameras that share this many are rigidly joined.
+    piece_cameras: int = 160  # Bounds the memory that triangulation takes.
+    margin_pairs: int = 5  # A piece also sees the cameras this many matches away, which few tracks outrun.
+    adjusted_per_camera: int = 96  # The longest tracks, which fix the poses nearly as well as all of them.
+    final_per_camera: int = 240  # The same, for the last adjustment to the control points.
+    most_adjusted: int = 150000  # Bounds an adjustment's memory on a large survey.
+    least_per_camera: int = 24  # However large the survey is.
+
+
+@dataclass(frozen=True)
+class MapperOptions:
+    """First poses, from COLMAP's global mapper."""
+
+    tracks_per_camera: int = 48  # The mapper's time grows with them, and the poses are refined afterwards.
+    piece_shots: int = 120  # Mapped at once.
+    overlap_shots: int = 16  # Shared by two pieces, which are joined through them.
+    least_overlap: int = 4  # Of those, how many both must have placed.
+
+
+@dataclass(frozen=True)
+class AdjustmentOptions:
+    """Bundle adjustment."""
+
+    robust_sigmas: float = 1.5  # The scale of the Cauchy loss.
+    # How far the walk as a whole may lean. It only decides where the control points leave the tilt open.
+    lean_sigma_rad: float = math.radians(3)
+    drift_factor: float = 2.0  # Image errors are not independent, so a model drifts more than its equations say.
+
+
+@dataclass(frozen=True)
+class LoopOptions:
+    """Closing loops."""
+
+    passes: int = 3  # Each may bring a further revisit within reach.
+    max_drift_share: float = 0.03  # Of the path between two visits. A larger correction could reach a twin alley.
+    max_turn_deg: float = 12.0  # The most that a revisit may turn a camera.
+    min_points: int = 30  # Inliers that a revisit needs.
+    tie_points: int = 25  # Of those, how many hold the two visits together.
+
+
+@dataclass(frozen=True)
+class JoinOptions:
+    """Joining parts that were reconstructed separately."""
+
+    words: int = 2048  # The size of the visual vocabulary.
+    word_features: int = 1500  # A frame's strongest features, which are counted as words.
+    proposals: int = 12  # Places tried for each two parts.
+    checks: int = 16  # Frames matched along each proposed overlap.
+    min_strength: float = 0.2  # Of the matches that a neighbouring frame gives. A revisit on another day has fewer.
+    # Of the best checks. Between walls that only look alike, the matches fall off wherever something else comes into
+    # view.
+    min_evenness: float = 0.6
+    min_share_confirmed: float = 0.8  # Of the checks.
+
+
+@dataclass(frozen=True)
+class ControlOptions:
+    """Fitting to control points."""
+
+    mark_sigma_rad: float = math.radians(0.2)  # A click: one or two pixels of a 4K panorama.
+    mark_limit_rad: float = math.radians(1.5)  # A mark that misses the others by more is a stray.
+    min_parallax_deg: float = 2.0  # Between a point's marks.
+    outlier_sigmas: float = 5.0  # A point whose leave-one-out error is above this and `outlier_m` is mistyped.
+    outlier_m: float = 0.3  # A smaller error does little harm.
+
+
+@dataclass(frozen=True)
+class GpsOptions:
+    """Fitting to GPS."""
+
+    min_fixes: int = 3  # Distinct ones, for a part to be placed.
+    correlation_s: float = 60.0  # Between walls, GPS errs the same way for about a minute.
+    min_sigma_m: float = 4.0  # However well the fixes agree with the walk.
+    bias_sigma_m: float = 3.0  # The error that no averaging shows or removes.
+    lone_radius_m: float = 15.0  # For a lone fix that states no accuracy of its own.
+    compass_sigma_rad: float = math.radians(10)  # Of a camera's tagged bearings.
+    drift_share: float = 0.005  # Of the distance from the walk's middle.
+    walking_m_s: float = 1.2  # A usual pace, which scales a short video.
+    walking_spread: float = 0.3  # As a share of that pace.
+
+
+@dataclass(frozen=True)
+class GivenPoseOptions:
+    """Checking given poses against the pictures."""
+
+    sigmas: float = 5.0  # Looser than for our own poses.
+    tolerance_rad: float = 0.01  # Off the epipolar plane.
+    min_agreeing: float = 0.7  # The share of a pair's matches that must fit.
+
+
+@dataclass(frozen=True)
+class StretchOptions:
+    """Which frames to publish."""
+
+    min_step_m: float = 0.12  # A video frame that is nearer to the one before adds nothing.
+    weak_points: int = 100  # A frame that sees fewer is reported.
+
+
+@dataclass(frozen=True)
+class SfmOptions:
+    features: FeatureOptions = FeatureOptions()
+    pairs: PairOptions = PairOptions()
+    tracks: TrackOptions = TrackOptions()
+    mapper: MapperOptions = MapperOptions()
+    adjustment: AdjustmentOptions = AdjustmentOptions()
+    loops: LoopOptions = LoopOptions()
+    joins: JoinOptions = JoinOptions()
+    control: ControlOptions = ControlOptions()
+    gps: GpsOptions = GpsOptions()
+    given: GivenPoseOptions = GivenPoseOptions()
+    stretches: StretchOptions = StretchOptions()
