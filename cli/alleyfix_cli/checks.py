@@ -60,7 +60,7 @@ def _video() -> str:
 
 
 def _cache() -> str:
-    from alleyfix_services.encoder.models import cache_folder
+    from alleyfix.downloads import cache_folder
 
     cache_folder().mkdir(parents=True, exist_ok=True)
     with TemporaryFile(dir=cache_folder()):

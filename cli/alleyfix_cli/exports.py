@@ -13,11 +13,11 @@ import pycolmap
 from alleyfix.errors import InputError
 from alleyfix.files import write_text
 from alleyfix.formats.tables import write_table
+from alleyfix.geometry.lens import LensOptions
 from alleyfix.geometry.rotations import rotation_from
 from alleyfix.maps.version import MapVersion
 
 COLUMNS = ("time_s", "image", "video", "lat", "lon", "height_m", "heading_deg", "pitch_deg", "roll_deg", "radius_m")
-GUESSED_FOCAL_DIAGONALS = 0.65  # A phone's main camera.
 
 
 def _rows(version: MapVersion) -> Iterator[dict[str, str | float | None]]:
@@ -59,23 +59,25 @@ def write_colmap(version: MapVersion, folder: Path) -> None:
     (folder / "images").mkdir(parents=True, exist_ok=True)
     origin = {"crs": "WGS 84", "axes": "east, north, up in metres", **asdict(version.origin)}
     write_text(folder / "origin.json", json.dumps(origin))
-    model, tracks = pycolmap.Reconstruction(), defaultdict[int, pycolmap.Track](pycolmap.Track)
+    model, tracks, positions_m = pycolmap.Reconstruction(), defaultdict[int, pycolmap.Track](pycolmap.Track), {}
     for row, frame in enumerate(version.frames):
         imagery, name = version.imagery(row), f"{frame['id']}.jpg"
         (folder / "images" / name).write_bytes(imagery.jpeg(frame["id"]))
-        height, width = imagery.pixels(frame["id"]).shape[:2]
+        width, height = imagery.size(frame["id"])
         kind = "EQUIRECTANGULAR" if frame["panoramic"] else "SIMPLE_PINHOLE"
-        focal_px = np.nan_to_num(frame["focal_diagonals"], nan=GUESSED_FOCAL_DIAGONALS) * math.hypot(width, height)
-        camera = pycolmap.Camera.create_from_model_name(row + 1, kind, focal_px, width, height)
+        focal = np.nan_to_num(frame["focal_diagonals"], nan=LensOptions().usual_focal_diagonals)
+        camera = pycolmap.Camera.create_from_model_name(row + 1, kind, focal * math.hypot(width, height), width, height)
         model.add_camera_with_trivial_rig(camera)
         cam_from_world = rotation_from(frame["angles_deg"]).T
         pose = pycolmap.Rigid3d(np.column_stack([cam_from_world, -cam_from_world @ frame["position_m"]]))
-        keypoints = np.empty((0, 2))
-        if version.has_points and len(points := version.observations(row)["point"]):
-            keypoints = camera.img_from_cam(pose * version.points_m[points].astype(np.float64))
-            for number, point in enumerate(points.tolist()):
-                tracks[point].add_element(row + 1, number)
+        seen = version.observations(row)
+        positions_m |= dict(zip(seen.points["id"].tolist(), seen.positions_m, strict=True))
+        seen = seen[np.isfinite(seen.pixels[:, 0])]
+        for number, point in enumerate(seen.points["id"].tolist()):
+            tracks[point].add_element(row + 1, number)
+        keypoints = seen.pixels.astype(np.float64) + 0.5  # COLMAP has the top-left pixel's centre at (0.5, 0.5).
         model.add_image_with_trivial_frame(pycolmap.Image(name, keypoints, row + 1, row + 1), pose)
-    for point, track in sorted(tracks.items()):
-        model.add_point3D(version.points_m[point], track)
+    for point, position_m in positions_m.items():
+        model.add_point3D(position_m, tracks[point])
+    model.update_point_3d_errors()
     model.write_text(folder)

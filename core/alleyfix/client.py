@@ -171,5 +171,6 @@ def _frame_message(frame: WalkFrame) -> geo_pb2.Frame:
         image=to_jpeg(shrink(frame.pixels, SENT_SIDE_PX)),
         time_s=frame.time_s,
         focal_diagonals=frame.focal_diagonals,
+        camera=wire.camera_message(frame.camera),
         hints=wire.hints_message(frame.hints),
     )

@@ -38,11 +38,13 @@ def provider_for(device: Device) -> str:
 
 
 class Graph:
-    """A graph with one input and one output. `rough` allows an approximate GELU, and `captured` CUDA graphs."""
+    """Calling it runs a graph of one input and one output. `rough` allows an approximate GELU, and `captured` CUDA graphs."""
 
-    def __init__(self, source: Path | bytes, provider: str, rough: bool = False, captured: bool = False) -> None:
+    def __init__(
+        self, source: Path | bytes, provider: str, rough: bool = False, captured: bool = False, threads: int = 0
+    ) -> None:
         options = onnxruntime.SessionOptions()
-        options.log_severity_level, options.intra_op_num_threads = 4, cores()
+        options.log_severity_level, options.intra_op_num_threads = 4, threads or cores()
         # Threads that spin between frames would take the cores from the other services.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.add_session_config_entry("session.intra_op.spin_duration_us", "100")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from alleyfix.errors import InputError
 from alleyfix.files import InputFile
+from alleyfix.runtime import Device
 from alleyfix_ingest.options import BuildOptions
 
 DEFAULT_GCP_ACCURACY_M = 0.03
@@ -22,6 +23,8 @@ class BuildJob:
     gpx_offset_s: float = 0.0
     update: bool = False
     all_views: bool = False
+    features: str = ""  # Empty for the default.
+    device: Device = Device.AUTO  # For the local features.
     options: BuildOptions = BuildOptions()
 
     def __post_init__(self) -> None:

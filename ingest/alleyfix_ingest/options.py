@@ -9,9 +9,12 @@ from alleyfix_ingest.indexing.alleys import AlleyOptions
 from alleyfix_ingest.indexing.compression import CompressionOptions
 from alleyfix_ingest.indexing.describe import ViewOptions
 from alleyfix_ingest.indexing.landmarks import LandmarkOptions
+from alleyfix_ingest.indexing.points import PointOptions
 from alleyfix_ingest.indexing.signs import SignOptions
 from alleyfix_ingest.indexing.vlad import VladOptions
 from alleyfix_ingest.sfm.options import SfmOptions
+from alleyfix_ingest.update.overlap import OverlapOptions
+from alleyfix_ingest.update.registration import RegistrationOptions
 
 
 @dataclass(frozen=True)
@@ -24,5 +27,8 @@ class BuildOptions:
     compression: CompressionOptions = CompressionOptions()
     calibration: CalibrationOptions = CalibrationOptions()
     alleys: AlleyOptions = AlleyOptions()
+    points: PointOptions = PointOptions()
+    registration: RegistrationOptions = RegistrationOptions()
+    overlap: OverlapOptions = OverlapOptions()
     landmarks: LandmarkOptions = LandmarkOptions()
     signs: SignOptions = SignOptions()

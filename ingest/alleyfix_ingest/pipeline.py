@@ -1,21 +1,26 @@
 """A whole build: sources in, a published map version out."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+from pydantic import JsonValue
+from pydantic_core import to_jsonable_python
 
 from alleyfix.calls import Call, Priority, acting_for, current_call
 from alleyfix.errors import InputError
+from alleyfix.features.models import LocalFeatures
+from alleyfix.features.weights import prepare_features
 from alleyfix.formats.control_points import read_control_points
 from alleyfix.formats.gpx import read_gpx
 from alleyfix.formats.poses import read_poses
-from alleyfix.maps.manifest import PLAIN, Capture, EncoderId, Manifest
+from alleyfix.maps.geometry import Geometry
+from alleyfix.maps.manifest import PLAIN, Capture, EncoderId, FeaturesId, Manifest
 from alleyfix.maps.store import MapFolder
-from alleyfix.maps.version import Geometry, MapVersion
+from alleyfix.maps.version import MapVersion
 from alleyfix.maps.views import FOV_DEG, PITCH_DEG
-from alleyfix.media.video import RATE_HZ
 from alleyfix.progress import Reporter
 from alleyfix.rpc.encoding import EncoderClient
 from alleyfix_ingest.capture.gps import gps_fixes
@@ -26,16 +31,27 @@ from alleyfix_ingest.georeference.given_poses import poses_from_rows
 from alleyfix_ingest.georeference.marks import unsampled_times
 from alleyfix_ingest.georeference.placement import Placement
 from alleyfix_ingest.indexing.describe import Describer, plan_views
-from alleyfix_ingest.indexing.descriptor_sets import describe, digest, landmark_set, view_set
+from alleyfix_ingest.indexing.descriptor_sets import describe, landmark_set, view_set
+from alleyfix_ingest.indexing.landmarks import write_landmarks
+from alleyfix_ingest.indexing.points import write_points
 from alleyfix_ingest.indexing.signs import write_signs
 from alleyfix_ingest.indexing.tables import write_tables
 from alleyfix_ingest.job import BuildJob
 from alleyfix_ingest.report.page import summary
 from alleyfix_ingest.sfm.reconstruction import Reconstruction
-from alleyfix_ingest.stages import Stages, outputs
+from alleyfix_ingest.sfm.view_features import view_focal_px
+from alleyfix_ingest.stages import Stages, digest, outputs
 from alleyfix_ingest.update.merging import Merge
-from alleyfix_ingest.update.overlap import overlap_of
 from alleyfix_ingest.update.registration import by_map
+
+
+def _features_for(job: BuildJob, base: MapVersion | None, reporter: Reporter) -> tuple[LocalFeatures, str]:
+    """An update keeps the map's own. Also returns a warning, if the default's weights could not be had."""
+    if base is None or not base.has_points:
+        return prepare_features(job.features, reporter)
+    if job.features not in ("", name := base.manifest.features.name):
+        raise InputError(f"the map has {name} features, so it cannot be updated with {job.features}; build it afresh")
+    return base.local_features, ""
 
 
 @contextmanager
@@ -50,92 +66,97 @@ def placed(job: BuildJob, folder: MapFolder, reporter: Reporter) -> Iterator[tup
         raise InputError(f"{controls.label}: at least three control points are needed, and it has only {names}")
     if job.update:
         folder.open()
-    stages = Stages(folder.work)
-    with folder.building(), Survey(job.sources, stages, reporter, marked_s, job.options.capture) as survey:
-        work, base = (
-            Reconstruction(survey, stages, reporter, job.options.sfm, job.options.masks),
-            folder.open() if job.update else None,
-        )
-        origin = base.origin if base else None
+    stages, options = Stages(folder.work), job.options
+    with folder.building(), ExitStack() as stack:
+        base = folder.open() if job.update else None
         if base and job.encoder not in ("", base.manifest.encoder.name):
             raise InputError(f"the map is for {base.manifest.encoder.name}, so it cannot be updated with {job.encoder}")
+        features, warning = _features_for(job, base, reporter)
+        survey = stack.enter_context(Survey(job.sources, stages, reporter, marked_s, options.capture))
+        work = Reconstruction(survey, stages, reporter, options.sfm, options.masks, features, job.device)
+        origin = base.origin if base else None
         if track and (rows or controls or (base and base.has_points)):
             better = "the poses" if rows else "the control points" if controls else "the map's own points"
             reporter.note(f"{track.label} is not used: {better} are more accurate")
         if rows:
-            yield work, methods.by_poses(work, poses_from_rows(survey, rows), origin)
+            placement = methods.by_poses(work, poses_from_rows(survey, rows), origin)
         elif controls:
-            yield work, methods.by_control_points(work, controls, job.gcp_accuracy_m, origin)
+            placement = methods.by_control_points(work, controls, job.gcp_accuracy_m, origin)
         elif base and base.has_points:
-            yield work, by_map(work, base)
+            placement = by_map(work, base, options.registration)
         else:
-            yield work, methods.by_gps(work, gps_fixes(survey, track, reporter), origin)
+            placement = methods.by_gps(work, gps_fixes(survey, track, reporter), origin)
+        if placement.model:
+            placement.findings.features = features.model.name
+            placement.findings.warnings += filter(None, [warning])
+        yield work, placement
 
 
 def build_map(job: BuildJob, folder: MapFolder, encoder: EncoderClient, reporter: Reporter) -> MapVersion:
     """The folder's current version stays as it is unless the whole build succeeds."""
-    options = job.options
     with acting_for(Call(current_call().id, Priority.BULK)), placed(job, folder, reporter) as (work, placement):
         for line in summary(placement):
             reporter.note(line)
-        base, stages, frames = folder.open() if job.update else None, work.stages, placement.frames
+        base, options, stages, frames = (
+            folder.open() if job.update else None,
+            job.options,
+            work.stages,
+            placement.frames,
+        )
         if base and not (job.poses or job.gcp) and np.isin(frames["id"], base.frames["id"]).all():
             reporter.note("The map already has this walk")
             return base
         model = encoder.load(base.manifest.encoder if base else EncoderId(name=job.encoder))
         reporter.note(f"Encoder: {model.id.name}, {model.precision} on {model.provider}")
-        is_large = (
-            placement.model
-            and frames["panoramic"].sum() + (len(base.frames) if base else 0) > options.views.most_fully_cut
-        )
-        spacing_m = options.views.spacing_m if is_large and not job.all_views else 0.0
-        views = plan_views(frames, spacing_m)
+        size = frames["panoramic"].sum() + (len(base.frames) if base else 0)
+        is_thinned = placement.model and size > options.views.most_fully_cut and not job.all_views
+        views = plan_views(frames, options.views.spacing_m if is_thinned else 0.0)
         describer = Describer(
             frames, lambda row: work.picture(int(placement.shots[row])), views, encoder, model, reporter
         )
         stored_head = base and base.manifest.descriptor_sets[PLAIN].head
         head = base.path(stored_head) if base and stored_head else None
         descriptors, head = describe(describer, stages, work.masks.folder, options, head)
-        inputs = [work.survey.folders, digest(frames, views), placement.findings, base and base.version]
-        tables = stages.run(
-            "tables",
-            inputs,
-            partial(write_tables, work, placement, views, base, options),
-            options.alleys,
-            options.landmarks,
-        )
-        signs = (
-            stages.run(
-                "signs", inputs, partial(write_signs, describer, placement, options=options.signs), options.signs
-            )
-            / "signs.json"
-        )
-        files = outputs(tables) | {signs.name: signs}
-        captures = []
-        for number, stored in enumerate(work.survey.folders):
-            video = work.survey.video(number)
-            captures.append(Capture(video=video.name if video else "", imagery=f"imagery/{stored.name}.zip"))
-            files[captures[-1].imagery] = stored / IMAGERY
+
+        inputs = [work.survey.folders, digest(frames, views), options.sfm]
+        write = partial(write_tables, work.survey, placement, views, base, options.alleys)
+        tables = stages.run("tables", [inputs, placement.findings, base and base.version], write, options.alleys)
+        write = partial(write_signs, describer, placement, options=options.signs)
+        signs = stages.run("signs", inputs, write, options.signs)
+        features = work.view_features(placement.model) if placement.model else None
+        write = partial(write_points, work, placement, features, options.points)
+        points = stages.run("points", [inputs, features and features.folder], write, options.points)
+        captures, imagery = _captures(work.survey)
+        files, width = outputs(tables) | outputs(signs) | outputs(points) | imagery, work.local_features.model.width
+
         if base:
             reporter.step("Merging with the map", 0, 0)
-            merge = Merge(base, Geometry(tables), overlap_of(base, Geometry(tables), options=options.alleys), options)
+            merge = Merge(base, Geometry(files, width), options)
             reporter.note(
                 f"{len(frames)} new frames replace {merge.overlap.replaced.sum()} of the map's {len(base.frames)}"
             )
-            tables = stages.run(
-                "merged", [tables, descriptors.parent], partial(merge.write, descriptors, signs), options
+            merged = stages.run(
+                "merged", [tables, points, descriptors.parent], partial(merge.write, descriptors), options
             )
-            kept = [base.manifest.captures[number] for number in merge.captures]
-            files |= outputs(tables) | {each.imagery: base.path(each.imagery) for each in kept}
-            descriptors, captures = files.pop("descriptors.npy"), kept + captures
-        whole = Geometry(tables)
+            files, captures = merge.files(merged), merge.kept_captures + captures
+            descriptors = files.pop("descriptors.npy")
+        elif (whole := Geometry(files, width)).has_points:
+            reporter.step("Finding landmarks", 0, 0)
+            write = partial(write_landmarks, whole, options=options.landmarks)
+            files |= outputs(stages.run("landmarks", points, write, options.landmarks))
+
+        whole = Geometry(files, width)
         places_m = whole.frames["position_m"][whole.views["frame"], :2]
         described, descriptor_sets = view_set(model.id.name, descriptors, head, places_m, stages, options, base)
+        features_id = base.manifest.features if base and base.has_points else _features_id(work, placement)
+        if features_id.network and work.local_features.network:
+            files[features_id.network] = work.local_features.network
         manifest = Manifest(
             origin=placement.origin,
             heading_sigma_deg=max(placement.findings.heading_sigma_deg, base.manifest.heading_sigma_deg if base else 0),
             encoder=model.id,
-            options=_options(job, placement, spacing_m)
+            features=features_id,
+            options=_recorded(job, placement)
             | {"precision": model.precision}
             | ({"updates": base.version} if base else {}),
             captures=captures,
@@ -146,13 +167,33 @@ def build_map(job: BuildJob, folder: MapFolder, encoder: EncoderClient, reporter
         return version
 
 
-def _options(job: BuildJob, placement: Placement, spacing_m: float) -> dict[str, str | float | bool]:
+def _captures(survey: Survey) -> tuple[list[Capture], dict[str, Path]]:
+    imagery = {f"imagery/{stored.name}.zip": stored / IMAGERY for stored in survey.folders}
+    videos = [video.name if (video := survey.video(number)) else "" for number in range(len(survey.folders))]
+    names = [f"imagery/{stored.name}.zip" for stored in survey.folders]
+    return [Capture(video=video, imagery=name) for video, name in zip(videos, names, strict=True)], imagery
+
+
+def _features_id(work: Reconstruction, placement: Placement) -> FeaturesId:
+    if not placement.model:
+        return FeaturesId()
+    model, options = work.local_features.model, work.options.view_features
+    shots = [shot for shot in placement.model.shots.tolist() if work.survey.shots[shot].has_rays]
+    return FeaturesId(
+        name=model.name,
+        weights_sha256=model.sha256,
+        network=f"features/{model.name}.onnx" if work.local_features.network else None,
+        focal_px=float(np.median([view_focal_px(work.survey, shot, model, options) for shot in shots])),
+    )
+
+
+def _recorded(job: BuildJob, placement: Placement) -> dict[str, JsonValue]:
     return {
         "placed_by": placement.findings.placed_by,
         "gcp_accuracy_m": job.gcp_accuracy_m,
         "gpx_offset_s": job.gpx_offset_s,
-        "sample_rate_hz": RATE_HZ,
+        "all_views": job.all_views,
         "view_fov_deg": FOV_DEG,
         "view_pitch_deg": PITCH_DEG,
-        "view_spacing_m": spacing_m,
+        "algorithms": to_jsonable_python(job.options),
     }

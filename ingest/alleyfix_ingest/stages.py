@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.format import open_memmap
 from numpy.typing import DTypeLike
 
+from alleyfix.arrays import Records
 from alleyfix.errors import AlleyfixError
 from alleyfix.files import sync
 
@@ -64,3 +65,7 @@ def mapped_array(path: Path, dtype: DTypeLike, shape: tuple[int, ...], fresh: bo
     if fresh and (size := math.prod(shape) * np.dtype(dtype).itemsize) > shutil.disk_usage(path.parent).free:
         raise AlleyfixError(f"{path.parent}: the disk has no room for another {size >> 20} MiB")
     return cast("np.memmap[Any, Any]", open_memmap(path, "w+" if fresh else "r+", dtype, shape))
+
+
+def digest(*arrays: Records) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()

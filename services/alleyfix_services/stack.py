@@ -15,7 +15,7 @@ from alleyfix.progress import Reporter
 from alleyfix.rpc.encoding import EncoderClient
 from alleyfix.rpc.hosting import Host
 from alleyfix.rpc.replicas import Replicas
-from alleyfix.runtime import Device
+from alleyfix.runtime import Device, provider_for
 from alleyfix.v1 import encoder_pb2_grpc, geo_pb2_grpc, index_pb2_grpc, ingest_pb2_grpc
 from alleyfix_services.encoder.engine import EncoderOptions, Engine
 from alleyfix_services.encoder.service import EncoderService
@@ -88,7 +88,15 @@ class _Stack(ExitStack):
         )
         # A replica that restarts while Redis is down must still come up.
         cache = RedisCache(options.redis, must_answer=len(options.roles) > 1) if options.redis else MemoryCache()
-        hub = Hub(options.catalog, encoder, index, cache, self.guard, options.workers or cores())
+        hub = Hub(
+            options.catalog,
+            encoder,
+            index,
+            cache,
+            self.guard,
+            options.workers or cores(),
+            provider_for(options.encoder.device),
+        )
         if options.lasting:
             options.catalog.vet_with(hub.prepare)
         if options.http:
@@ -113,7 +121,10 @@ class _Stack(ExitStack):
         from alleyfix_ingest.service.servicer import IngestService
 
         encoder = EncoderClient(self.peer(Role.ENCODER, self.options.encoder_at))
-        service, peers = IngestService(self.options.catalog, encoder), self.remote(encoder=encoder.replicas)
+        service, peers = (
+            IngestService(self.options.catalog, encoder, self.options.encoder.device),
+            self.remote(encoder=encoder.replicas),
+        )
         register = ingest_pb2_grpc.add_IngestServiceServicer_to_server
         self.host.add("IngestService", register, service, lambda: all(peer.any_serving() for peer in peers))
 

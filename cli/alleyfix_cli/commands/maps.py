@@ -19,6 +19,15 @@ def build(
     gpx: GpxOption = None,
     gpx_offset: GpxOffsetOption = 0.0,
     encoder: Annotated[str, typer.Option(metavar="NAME", help="See alleyfix models.", show_default=False)] = "",
+    features: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            envvar="ALLEYFIX_FEATURES",
+            help="Local features: edgepoint2 (the default) or sift.",
+            show_default=False,
+        ),
+    ] = "",
     weights: WeightsOption = None,
     device: DeviceOption = "auto",
     exact: ExactOption = False,
@@ -48,7 +57,17 @@ def build(
     poses_file, gcp_file, gpx_file = (InputFile.at(path) if path else None for path in (poses, gcp, gpx))
     model = EncoderOptions.of(encoder, weights, device, exact)
     job = BuildJob(
-        list_files(sources), poses_file, gcp_file, gpx_file, model.name, gcp_accuracy, gpx_offset, update, all_views
+        list_files(sources),
+        poses_file,
+        gcp_file,
+        gpx_file,
+        model.name,
+        gcp_accuracy,
+        gpx_offset,
+        update,
+        all_views,
+        features,
+        model.device,
     )
     with ConsoleReporter() as reporter:
         if server:

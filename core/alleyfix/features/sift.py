@@ -1,21 +1,13 @@
-"""Local features, described the same way for a survey and for a query."""
-
-from dataclasses import dataclass
+"""RootSIFT, on log brightness."""
 
 import cv2
 import numpy as np
 
 from alleyfix.arrays import Floats, Pixels
+from alleyfix.features.keypoints import Keypoints
 
 # Far below SIFT's usual 0.04: faint stains are often all that tells one alley from its twin.
 CONTRAST_THRESHOLD = 0.008
-
-
-@dataclass(frozen=True)
-class Keypoints:
-    pixels: Floats  # (n, 2)
-    sizes_px: Floats
-    descriptors: Pixels  # (n, 128) RootSIFT, times 512.
 
 
 def flatten_light(grey: Floats) -> Pixels:
@@ -26,13 +18,13 @@ def flatten_light(grey: Floats) -> Pixels:
     return spread
 
 
-def detect(grey: Pixels, limit: int, allowed: Pixels | None = None) -> Keypoints:
-    """The strongest first. Large features are favoured, as they survive blur and a change of viewpoint."""
-    sift = cv2.SIFT.create(0, 3, CONTRAST_THRESHOLD, 10, 1.6, cv2.CV_8U, True)
-    found, raw = sift.detectAndCompute(grey, allowed)
+def sift(grey: Floats, limit: int, allowed: Pixels | None = None) -> Keypoints:
+    """Large features are favoured, as they survive blur and a change of viewpoint. They are located less well."""
+    detector = cv2.SIFT.create(0, 3, CONTRAST_THRESHOLD, 10, 1.6, cv2.CV_8U, True)
+    found, raw = detector.detectAndCompute(flatten_light(grey), allowed)
     if not found:
-        return Keypoints(np.empty((0, 2)), np.empty(0), np.empty((0, 128), np.uint8))
+        return Keypoints(np.empty((0, 2)), np.empty(0), np.empty((0, 128), np.float32))
     table = np.array([(*point.pt, point.size, point.response) for point in found])
     kept = np.argsort(-table[:, 3] * table[:, 2], kind="stable")[:limit]
-    roots = np.sqrt(raw[kept] / np.maximum(raw[kept].sum(1, keepdims=True), 1))
-    return Keypoints(table[kept, :2], table[kept, 2], (512 * roots).round().clip(0, 255).astype(np.uint8))
+    roots = np.sqrt(raw[kept] / np.maximum(raw[kept].sum(1, keepdims=True), 1)).astype(np.float32)
+    return Keypoints(table[kept, :2], np.hypot(0.35, 0.06 * table[kept, 2]), roots)

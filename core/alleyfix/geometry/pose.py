@@ -1,112 +1,180 @@
-"""A camera's pose and focal length from pixels matched with 3D points."""
+"""A camera's pose and lens from pixels matched with 3D points, and how well the two are known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pycolmap
 from scipy.spatial.transform import Rotation
 
 from alleyfix.arrays import Bools, Floats
+from alleyfix.geometry.camera import FOCAL_RANGE, Camera
+from alleyfix.geometry.lens import Lens, LensOptions
 
-MIN_INLIERS = 8
-FOCAL_RANGE = (0.2, 3.0)  # In diagonals: from an ultra-wide lens to a 5× zoom.
-INLIER_SIGMAS = 3.0
+CENTRE, PLAN, LENS = slice(3, 6), slice(3, 5), slice(6, 12)  # Of the parameters. The first three are a small turn.
 
 
 @dataclass(frozen=True)
-class Focal:
-    """A belief about the focal length over the picture's diagonal, as a normal distribution of its logarithm."""
-
-    log_mean: float = float(np.log(0.65))  # A phone's main camera.
-    log_sigma: float = 0.35  # Wide enough for its ultra-wide one, and for a cropped video.
-
-    @property
-    def is_settled(self) -> bool:
-        return self.log_sigma < 0.06
-
-    def loosened(self) -> "Focal":
-        """After a frame with no fix: the user may have zoomed."""
-        return Focal(self.log_mean, min(1.15 * self.log_sigma, Focal().log_sigma))
+class PoseOptions:
+    min_inliers: int = 8  # Twice what a pose and a focal length need.
+    inlier_sigmas: float = 3.0  # Of a match's own deviation.
+    ransac_error: tuple[float, float] = (0.008, 0.016)  # In diagonals: for a lens that is known, and one that is not.
+    ransac_trials: int = 2500  # Enough where an eighth of the matches are right.
+    # The robust loss narrows through these multiples of a match's deviation. A wrong lens still fits a part of the
+    # picture, and a wide loss lets the fit spread from there.
+    near_slack: tuple[float, ...] = (2, 1.5, 1, 1)
+    far_slack: tuple[float, ...] = (8, 6, 5, 4, 3, 2, 1.5, 1, 1, 1)
+    # Neighbouring matches share their errors, from stitching and the survey's poses. However many there are, they
+    # weigh no more than this many independent ones.
+    independent_matches: float = 60.0
+    negligible: float = 1e-3  # A kind of lens that is less likely than this is dropped.
+    lens: LensOptions = LensOptions()
 
 
 @dataclass(frozen=True)
 class Matches:
     pixels: Floats  # (n, 2) from the picture's centre, in diagonals.
-    sigmas: Floats  # In diagonals.
+    sigmas: Floats  # Of each coordinate, in diagonals, with the point's own error.
     points_m: Floats  # (n, 3)
 
 
 @dataclass(frozen=True)
-class Solution:
+class Pose:
     world_from_cam: Floats
     centre_m: Floats
-    log_focal: float
-    covariance: Floats  # (7, 7) of a small turn in the camera's frame, the centre and the focal length's logarithm.
-    inliers: Bools
+    lens: Floats  # Camera.parameters
 
-    @property
-    def focal(self) -> Focal:
-        """What to expect of the next frame. Focusing moves it a little."""
-        return Focal(self.log_focal, float(np.hypot(1.2 * np.sqrt(self.covariance[6, 6]), 0.004)))
+    @cached_property
+    def camera(self) -> Camera:
+        return Camera.of(self.lens)
 
-    def project(self, points_m: Floats) -> tuple[Floats, Floats]:
-        """Pixels (n, 2), and the points in the camera's frame. Points behind it land far outside the picture."""
+    def project(self, points_m: Floats) -> Floats:
+        """Pixels (n, 2). Points that are behind the camera land far outside the picture."""
+        return self.camera.project((points_m - self.centre_m) @ self.world_from_cam)
+
+    def linearise(self, points_m: Floats) -> tuple[Floats, Floats]:
+        """The pixels, and their derivatives (n, 2, 12) by the step that `moved` takes."""
         local = (points_m - self.centre_m) @ self.world_from_cam
-        behind = local[:, 2] < 0.1
-        local[behind] = 100, 100, 0.1
-        return np.exp(self.log_focal) * local[:, :2] / local[:, 2:], local
+        pixels, by_local, by_lens = self.camera.linearise(local)
+        by_turn, by_centre = np.cross(by_local, local[:, None]), -by_local @ self.world_from_cam.T
+        return pixels, np.concatenate([by_turn, by_centre, by_lens], 2)
+
+    def moved(self, step: Floats) -> "Pose":
+        turned = self.world_from_cam @ Rotation.from_rotvec(step[:3]).as_matrix()
+        return Pose(turned, self.centre_m + step[CENTRE], self.lens + step[LENS])
 
 
-def refine(start: Solution, matches: Matches, focal: Focal, slack: tuple[float, ...]) -> Solution:
-    """Gauss-Newton steps under a robust loss whose scale shrinks through `slack`."""
-    pose = start
+@dataclass(frozen=True)
+class Fit:
+    """A pose under one kind of lens."""
+
+    pose: Pose
+    covariance: Floats  # (12, 12)
+    squared: Floats  # Each match's squared residual, in its own deviations.
+    prior_log: float  # The log of the share of the lens's prior that the fit leaves standing.
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The likeliest pose. Its doubt includes what the other kinds of lens would make of the same matches."""
+
+    pose: Pose
+    inliers: Bools
+    sigma_m: float  # In plan, along the worse axis.
+    lens: Lens
+
+
+def refine(
+    pose: Pose, matches: Matches, mean: Floats, covariance: Floats, slack: tuple[float, ...], options: PoseOptions
+) -> Fit:
+    """Gauss-Newton steps under a Cauchy loss, with a normal prior on the lens."""
+    prior = np.linalg.inv(covariance)
     for scale in slack:
-        pixels, local = pose.project(matches.points_m)
+        pixels, slopes = pose.linearise(matches.points_m)
         residuals = (pixels - matches.pixels) / matches.sigmas[:, None]
         squared = (residuals**2).sum(1)
-        inliers = squared < (scale * INLIER_SIGMAS) ** 2
-        by_local = np.zeros((len(local), 2, 3))
-        by_local[:, 0, 0] = by_local[:, 1, 1] = np.exp(pose.log_focal)
-        by_local[:, :, 2] = -pixels
-        by_local /= local[:, 2, None, None]
-        by_turn, by_centre = np.cross(by_local, local[:, None]), -by_local @ pose.world_from_cam.T
-        slopes = (np.concatenate([by_turn, by_centre, pixels[..., None]], 2) / matches.sigmas[:, None, None]).reshape(
-            -1, 7
-        )
-        weighted = slopes * (inliers / (1 + squared / (2 * scale) ** 2)).repeat(2)[:, None]
-        information, gradient = weighted.T @ slopes + 1e-3 * np.eye(7), weighted.T @ residuals.ravel()
-        information[6, 6] += focal.log_sigma**-2
-        gradient[6] += (pose.log_focal - focal.log_mean) / focal.log_sigma**2
-        covariance = np.linalg.inv(information)
-        step = -covariance @ gradient
-        rotation = pose.world_from_cam @ Rotation.from_rotvec(step[:3]).as_matrix()
-        pose = Solution(
-            rotation, pose.centre_m + step[3:6], pose.log_focal + float(step[6].clip(-0.5, 0.5)), covariance, inliers
-        )
-    return pose
+        kept = squared < (scale * options.inlier_sigmas) ** 2
+        slopes = (slopes[kept] / matches.sigmas[kept, None, None]).reshape(-1, 12)
+        weights = _weight(squared[kept], options) / (1 + squared[kept] / (2 * scale) ** 2)
+        weighted = slopes * weights.repeat(2)[:, None]
+        information, gradient = weighted.T @ slopes + 1e-3 * np.eye(12), weighted.T @ residuals[kept].ravel()
+        information[LENS, LENS] += prior
+        gradient[LENS] += prior @ (pose.lens - mean)
+        posterior = np.linalg.inv(information)
+        step = -posterior @ gradient
+        pose = pose.moved(step / max(1.0, float(abs(step[LENS]).max()) / 0.25))
+    squared = ((pose.project(matches.points_m) - matches.pixels) ** 2).sum(1) / matches.sigmas**2
+    narrowing = np.linalg.slogdet(posterior[LENS, LENS] @ prior)[1]
+    return Fit(pose, posterior, squared, float(narrowing - (pose.lens - mean) @ prior @ (pose.lens - mean)) / 2)
 
 
-def solve(matches: Matches, focal: Focal) -> Solution | None:
-    """A wrong focal length still fits a part of the picture, from which refinement finds the right one."""
-    if len(matches.pixels) < MIN_INLIERS:
-        return None
-    camera = pycolmap.Camera(model="SIMPLE_PINHOLE", width=1, height=1, params=[np.exp(focal.log_mean), 0, 0])
+def _weight(squared: Floats, options: PoseOptions) -> float:
+    """What one inlier counts for: less where there are many, and more where they fit better than their deviations."""
+    count = max(len(squared), 1)
+    # A few inliers fit too well to show their noise, so it starts from the deviations as stated.
+    variance = (squared.sum() + 2 * options.min_inliers) / (2 * max(count - 4, 0) + 2 * options.min_inliers)
+    return float(1 / (1 + count / options.independent_matches) / variance)
+
+
+def _ransac(matches: Matches, camera: Camera, error: float, free_focal: bool, options: PoseOptions) -> Pose | None:
+    rays, focal = camera.rays(matches.pixels), camera.focal_diagonals
+    pinhole = pycolmap.Camera(model="SIMPLE_PINHOLE", width=1, height=1, params=[focal, 0, 0])
     ransac = pycolmap.RANSACOptions(
-        max_error=0.008 if focal.is_settled else 0.016,
+        max_error=error,
         min_num_trials=30,
-        max_num_trials=2500,
+        max_num_trials=options.ransac_trials,
         confidence=0.99,
         dyn_num_trials_multiplier=1.5,
         min_inlier_ratio=0.05,
         random_seed=0,
     )
-    options = pycolmap.AbsolutePoseEstimationOptions(ransac=ransac)
-    found = pycolmap.estimate_absolute_pose(matches.pixels, matches.points_m, camera, options)
-    if found is None or found["num_inliers"] < MIN_INLIERS - 1:
+    settings = pycolmap.AbsolutePoseEstimationOptions(ransac=ransac, estimate_focal_length=free_focal)
+    found = pycolmap.estimate_absolute_pose(focal * rays[:, :2] / rays[:, 2:], matches.points_m, pinhole, settings)
+    if found is None or found["num_inliers"] < options.min_inliers - 1:
         return None
     world_from_cam = found["cam_from_world"].inverse().matrix()
-    start = Solution(world_from_cam[:, :3], world_from_cam[:, 3], focal.log_mean, np.eye(7), found["inlier_mask"])
-    pose = refine(start, matches, focal, (2, 1.5, 1, 1, 1) if focal.is_settled else (5, 4, 4, 3, 3, 2, 2, 1.5, 1, 1, 1))
-    return (
-        pose if pose.inliers.sum() >= MIN_INLIERS and FOCAL_RANGE[0] < np.exp(pose.log_focal) < FOCAL_RANGE[1] else None
+    lens = replace(camera, focal_diagonals=float(np.clip(pinhole.focal_length, *FOCAL_RANGE))).parameters
+    return Pose(world_from_cam[:, :3], world_from_cam[:, 3], lens)
+
+
+def _costs(fit: Fit, options: PoseOptions) -> float:
+    """Minus the log-likelihood of the matches. An outlier costs as much as the worst inlier."""
+    return float(2 * np.log1p(np.minimum(fit.squared, options.inlier_sigmas**2) / 4).sum())
+
+
+def _fits(matches: Matches, lens: Lens, options: PoseOptions) -> list[Fit]:
+    """One for each kind of lens; none if no pose fits."""
+    kinds, settled = list(zip(lens.means, lens.covariances, strict=True)), lens.is_settled(options.lens)
+    if not (start := _ransac(matches, lens.camera, options.ransac_error[not settled], False, options)):
+        return []
+    if settled:
+        return [refine(start, matches, *kind, options.near_slack, options) for kind in kinds]
+    starts = filter(None, [start, _ransac(matches, lens.camera, options.ransac_error[0], True, options)])
+    tried = [refine(each, matches, *kinds[0], options.far_slack, options) for each in starts]
+    fits = [min(tried, key=lambda fit: _costs(fit, options) - fit.prior_log)]
+    if len(kinds) > 1:
+        widest = refine(fits[0].pose, matches, *kinds[-1], options.far_slack, options)
+        fits += [refine(widest.pose, matches, *kind, (4, 3, *options.near_slack), options) for kind in kinds[1:-1]]
+        fits.append(widest)
+    return fits
+
+
+def solve(matches: Matches, lens: Lens, options: PoseOptions) -> Solution | None:
+    if len(matches.pixels) < options.min_inliers or not (fits := _fits(matches, lens, options)):
+        return None
+    costs = np.array([_costs(fit, options) for fit in fits])
+    squared = fits[costs.argmin()].squared
+    weight = _weight(squared[squared < options.inlier_sigmas**2], options)
+    logs = np.log(lens.weights) + [fit.prior_log for fit in fits] - weight * costs
+    chances = np.exp(logs - logs.max()) / np.exp(logs - logs.max()).sum()
+    order = [at for at in np.argsort(-chances).tolist() if chances[at] > options.negligible]
+    fits, chances = [fits[at] for at in order], chances[order] / chances[order].sum()
+    best, inliers = fits[0].pose, fits[0].squared < options.inlier_sigmas**2
+    if inliers.sum() < options.min_inliers or np.isnan(best.camera.parameters).any():
+        return None
+    gaps = np.array(
+        [np.hstack([np.zeros(3), fit.pose.centre_m - best.centre_m, fit.pose.lens - best.lens]) for fit in fits]
     )
+    spread = np.tensordot(chances, [fit.covariance for fit in fits] + gaps[:, :, None] * gaps[:, None], 1)
+    sigma_m = float(np.sqrt(np.linalg.eigvalsh(spread[PLAN, PLAN]).max()))
+    return Solution(best, inliers, sigma_m, Lens.normal(best.lens, spread[LENS, LENS]))

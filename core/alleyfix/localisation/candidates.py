@@ -1,38 +1,49 @@
 """Where to look: from the site's landmarks, and from the places that retrieval and the sequence favour."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from alleyfix.arrays import Floats, Ints
 from alleyfix.earth.geodesy import turn_deg
-from alleyfix.geometry.pose import Focal
-from alleyfix.localisation.query import LocalFeatures
 from alleyfix.localisation.retrieval import Neighbours
-from alleyfix.localisation.verification import Candidate
 from alleyfix.maps.site import Site
 
-SPREAD_DEG, HEADING_BINS = 65.0, 12
-DOUBTFUL_VOTE, MIN_VOTES = 0.25, 2.0
-SAME_CANDIDATE_M = 2.0
+
+@dataclass(frozen=True)
+class CandidateOptions:
+    spread_deg: float = 65.0  # Half a wide picture, and the doubt about a voted or retrieved heading.
+    heading_bins: int = 12  # Each landmark votes for the two nearest.
+    doubtful_vote: float = 0.25  # The weight of a match that the landmark's twin would give as well.
+    min_votes: float = 2.0  # One stray match is no reason to look.
+    same_m: float = 2.0  # Candidates this near, and facing the same way, see the same points.
+    same_deg: float = 45.0
+
+
+@dataclass(frozen=True)
+class Candidate:
+    position_m: Floats
+    heading_deg: float
+    spread_deg: float  # How far to either side the picture may reach.
 
 
 def by_landmarks(
-    site: Site, features: LocalFeatures, focal: Focal, rows: Ints, similarities: Floats
+    site: Site, rays: Floats, rows: Ints, similarities: Floats, options: CandidateOptions
 ) -> Iterator[Candidate]:
     """Best first. Each feature's nearest landmark votes for the frames that see it, and for a heading there."""
-    landmarks = site.landmarks[rows]
-    frames, points = landmarks["frames"].astype(np.int64), landmarks["point"]
-    east, north = np.moveaxis(site.version.points_m[points, None, :2] - site.places_m[frames], -1, 0)
-    headings = np.arctan2(east, north) - np.arctan(features.pixels[:, :1] / np.exp(focal.log_mean))
-    lower_bins = np.floor(headings / (2 * np.pi) * HEADING_BINS).astype(int)
-    ballots = frames[..., None] * HEADING_BINS + (lower_bins[..., None] + [0, 1]) % HEADING_BINS
-    weights = np.where(similarities > site.twins[points], 1, DOUBTFUL_VOTE) * (similarities > 0)
+    landmarks, bins = site.version.landmarks(rows), options.heading_bins
+    frames = landmarks["frames"].astype(np.int64)
+    east, north = np.moveaxis(landmarks["place_m"][:, None] - site.places_m[frames], -1, 0)
+    headings = np.arctan2(east, north) - np.arctan2(rays[:, :1], rays[:, 2:])
+    lower_bins = np.floor(headings / (2 * np.pi) * bins).astype(int)
+    ballots = frames[..., None] * bins + (lower_bins[..., None] + [0, 1]) % bins
+    weights = np.where(similarities > site.version.twins[landmarks["point"]], 1, options.doubtful_vote)
     choices, owners = np.unique(ballots.ravel(), return_inverse=True)
-    votes = np.bincount(owners, weights.repeat(ballots[0].size))
-    for choice in choices[np.argsort(-votes)[: min(60, (votes >= MIN_VOTES).sum())]]:
-        frame, heading_bin = divmod(choice, HEADING_BINS)
-        yield Candidate(site.places_m[frame], 360 / HEADING_BINS * heading_bin, SPREAD_DEG)
+    votes = np.bincount(owners, (weights * (similarities > 0)).repeat(ballots[0].size))
+    for choice in choices[np.argsort(-votes)[: min(60, (votes >= options.min_votes).sum())]]:
+        frame, heading_bin = divmod(choice, bins)
+        yield Candidate(site.places_m[frame], 360 / bins * heading_bin, options.spread_deg)
 
 
 def heading_at(site: Site, place: int, neighbours: Neighbours) -> float | None:
@@ -41,18 +52,20 @@ def heading_at(site: Site, place: int, neighbours: Neighbours) -> float | None:
     return float(site.version.view_headings_deg[near[0]]) if len(near) else None
 
 
-def at_place(site: Site, place: int, neighbours: Neighbours, compass_deg: float | None) -> Candidate:
+def at_place(
+    site: Site, place: int, neighbours: Neighbours, compass_deg: float | None, options: CandidateOptions
+) -> Candidate:
     if (heading_deg := heading_at(site, place, neighbours)) is not None:
-        return Candidate(site.places_m[place], heading_deg, SPREAD_DEG)
-    return Candidate(site.places_m[place], compass_deg or 0, 180 if compass_deg is None else 1.5 * SPREAD_DEG)
+        return Candidate(site.places_m[place], heading_deg, options.spread_deg)
+    return Candidate(site.places_m[place], compass_deg or 0, 180 if compass_deg is None else 1.5 * options.spread_deg)
 
 
-def distinct(guesses: Iterable[Candidate], tried: list[Candidate]) -> Iterator[Candidate]:
+def distinct(candidates: Iterable[Candidate], tried: list[Candidate], options: CandidateOptions) -> Iterator[Candidate]:
     """Those that are not in `tried`, which gains them."""
-    for candidate in guesses:
+    for candidate in candidates:
         if not any(
-            np.linalg.norm(candidate.position_m - other.position_m) < SAME_CANDIDATE_M
-            and abs(turn_deg(candidate.heading_deg, other.heading_deg)) < 45
+            np.linalg.norm(candidate.position_m - other.position_m) < options.same_m
+            and abs(turn_deg(candidate.heading_deg, other.heading_deg)) < options.same_deg
             for other in tried
         ):
             tried.append(candidate)

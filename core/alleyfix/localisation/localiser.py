@@ -2,34 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Protocol
 
 import numpy as np
 
 from alleyfix.arrays import Floats, Ints, Pixels
+from alleyfix.features.keypoints import Extractor
 from alleyfix.fixes import Fix, State
-from alleyfix.geometry.pose import Focal
+from alleyfix.geometry.lens import Lens
 from alleyfix.localisation import candidates, place_filter, tracker, verdicts
 from alleyfix.localisation.evidence import evidence_of
+from alleyfix.localisation.options import LocaliserOptions
+from alleyfix.localisation.place_filter import Belief, Evidence, Motion, Peak
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.retrieval import Neighbours, top_matches
-from alleyfix.localisation.search import Search
+from alleyfix.localisation.search import Search, attitude_of, supporting_views
 from alleyfix.localisation.walk_state import WalkState
 from alleyfix.maps.site import Site
 from alleyfix.signs import Reading
-
-NEIGHBOURS = 100
-LANDMARK_CANDIDATES, PLACE_CANDIDATES = 3, 3
-PEAK_SPACINGS = 5.0
-READ_EVERY_S, SEEK_EVERY_S, ASTRAY_S = 3.0, 1.4, 2.0
-STRIDE_M = 0.7
-# Photos often share a timestamp, and a clock may step back. Neither means that no time has passed.
-LEAST_ELAPSED_S = 0.05
-STATED_FOCAL_SIGMA = 0.1  # Stabilised video and cropped photos keep their lens's EXIF.
-MAX_NORTH_ERROR_DEG = 30.0
-
-Outcome = tuple[verdicts.Verdict, Neighbours, WalkState]
 
 
 class Retrieval(Protocol):
@@ -43,132 +33,143 @@ class Retrieval(Protocol):
 
 
 @dataclass(frozen=True)
-class Switches:
-    """All on in the product. The benchmark switches each off in turn, to show what it is worth."""
+class Outcome:
+    """All that was made of one frame."""
 
-    geometry: bool = True
-    twins: bool = True
-    landmarks: bool = True
-    sequence: bool = True
-    signs: bool = True
-    quality: bool = True
+    verdict: verdicts.Verdict
+    neighbours: Neighbours
+    state: WalkState
+    search: Search | None = None  # None on a map with no 3D points.
 
 
+@dataclass(frozen=True)
 class Localiser:
-    def __init__(self, site: Site, retrieval: Retrieval, switches: Switches | None = None) -> None:
-        self._site, self._retrieval, self._switches = site, retrieval, switches or Switches()
-        self._geometric = self._switches.geometry and site.version.has_points
+    site: Site
+    retrieval: Retrieval
+    extractor: Extractor  # Of the map's own kind of local features.
+    options: LocaliserOptions = LocaliserOptions()
 
     def step(self, state: WalkState, query: Query) -> tuple[Fix, WalkState]:
         """Localisers that are given the same frame may share its `query`."""
-        state, motion = self._predict(state if self._switches.sequence else WalkState(), query)
-        verdict, matches, state = (self._by_geometry if self._geometric else self._by_sequence)(state, query, motion)
-        version, is_fixed = self._site.version, verdict.state == State.FIXED
-        candidates = tuple(version.origin.place(np.append(place_m, 0)) for place_m in verdict.candidates_m)
-        knows_north = version.manifest.heading_sigma_deg <= MAX_NORTH_ERROR_DEG
+        outcome, version = self.examine(state, query), self.site.version
+        verdict, is_fixed = outcome.verdict, outcome.verdict.state == State.FIXED
+        places = tuple(version.origin.place(np.append(place_m, 0)) for place_m in verdict.candidates_m)
+        knows_north = version.manifest.heading_sigma_deg <= self.options.search.max_north_error_deg
         fix = Fix(
             verdict.state,
-            candidates[0] if verdict.state in (State.FIXED, State.COASTING) else None,
+            places[0] if verdict.state in (State.FIXED, State.COASTING) else None,
             verdict.heading_deg if knows_north and np.isfinite(verdict.heading_deg or 0) else None,
             verdict.radius_m,
-            candidates,
-            top_matches(version, matches),
+            places,
+            top_matches(version, outcome.neighbours),
             None if is_fixed else query.advice,
             verdict.attitude,
         )
-        return fix, replace(state, unfixed_s=0.0) if is_fixed else state
+        return fix, replace(outcome.state, unfixed_s=0.0) if is_fixed else outcome.state
 
-    def _by_geometry(self, state: WalkState, query: Query, motion: place_filter.Motion) -> Outcome:
-        site, search = self._site, Search(self._site, query, state, motion.change, self._switches.twins)
+    def examine(self, state: WalkState, query: Query) -> Outcome:
+        state, motion = self._predict(state if self.options.switches.sequence else WalkState(), query)
+        return (self._by_geometry if self._is_geometric else self._by_sequence)(state, query, motion)
+
+    @property
+    def _is_geometric(self) -> bool:
+        return self.options.switches.geometry and self.site.version.has_points
+
+    def _by_geometry(self, state: WalkState, query: Query, motion: Motion) -> Outcome:
+        site, options, switches = self.site, self.options, self.options.switches
+        lens = state.lens or Lens.prior(query.camera, options.verification.pose.lens)
+        search = Search(site, self.extractor, query, lens, options, state.tracks, motion.change)
         search.check([track.candidate for track in state.tracks[:2] if track.proof > 0])
         # Most frames of a walk are settled by now, and need neither the index nor the encoder.
-        if not search.is_settled and self._switches.landmarks and len(vectors := query.features.vectors):
-            voted = candidates.by_landmarks(site, query.features, state.focal, *self._retrieval.landmarks(vectors))
-            search.check(islice(candidates.distinct(voted, search.tried), LANDMARK_CANDIDATES))
-        peaks: list[place_filter.Peak] = []
-        if search.is_settled:
-            neighbours = search.supporting_views()
-        elif (
-            self._switches.landmarks
-            and state.unfixed_s > ASTRAY_S
-            and state.unsought_s < SEEK_EVERY_S
-            and query.is_clear
-        ):
-            # The landmarks would know so clear a picture. This walker is off the map, and a search is mostly in vain.
-            neighbours = Neighbours(np.empty(0, int), np.empty(0))
-            peaks = place_filter.peaks(
-                place_filter.pruned(state.belief), site, PLACE_CANDIDATES, PEAK_SPACINGS * site.spacing_m
-            )
-        else:
-            neighbours, state = self._retrieval.nearest(query.pixels, NEIGHBOURS), replace(state, unsought_s=0.0)
-            state, _, peaks = self._update_belief(state, query, motion, neighbours, lambda _: True)
-            favoured = (candidates.at_place(site, peak.place, neighbours, query.hints.compass_deg) for peak in peaks)
-            search.check(candidates.distinct(favoured, search.tried))
-        state = replace(state, tracks=tuple(search.tracks()), focal=search.focal())
+        if switches.landmarks and not search.settled:
+            search.check_landmarks(self.retrieval.landmarks)
+        neighbours, peaks = Neighbours(np.empty(0, int), np.empty(0)), list[Peak]()
+        if not search.settled:
+            is_astray = state.unfixed_s > options.search.astray_s and state.unsought_s < options.search.seek_every_s
+            if switches.landmarks and is_astray and search.is_clear:  # The landmarks would know so clear a picture.
+                peaks = self._peaks(place_filter.pruned(state.belief, options=options.filter))
+            else:
+                neighbours = self.retrieval.nearest(query.pixels, options.search.neighbours)
+                state, _, peaks = self._update_belief(
+                    replace(state, unsought_s=0.0), query, motion, neighbours, lambda _: True
+                )
+                compass_deg = query.hints.compass_deg
+                favoured = (
+                    candidates.at_place(site, peak.place, neighbours, compass_deg, options.candidates) for peak in peaks
+                )
+                search.check_new(favoured, len(peaks))
+        search.polish()
+        state = replace(state, tracks=tuple(search.tracks()), lens=search.lens())
         # A clear picture that fits nothing here means that the walker is somewhere else.
+        may_coast = bool(search.settled) or not (switches.quality and search.is_clear)
         verdict = verdicts.by_geometry(
-            site, state.tracks, peaks, may_coast=not (self._switches.quality and query.is_clear)
+            site, state.tracks, peaks, may_coast, options.tracker.proven, options=options.verdict
         )
-        if verdict.state == State.FIXED:
-            best, verdict = state.tracks[0], replace(verdict, attitude=search.attitude())
-            state = replace(state, belief=place_filter.pinned(site, best.position_m, np.nan_to_num(best.velocity)))
-        return verdict, neighbours, replace(state, belief=place_filter.pruned(state.belief))
+        if settled := search.settled:
+            neighbours = neighbours if len(neighbours.views) else supporting_views(site, settled)
+            if verdict.state == State.FIXED:
+                best, verdict = state.tracks[0], replace(verdict, attitude=attitude_of(site, settled))
+                state = replace(state, belief=place_filter.pinned(site, best.position_m, np.nan_to_num(best.velocity)))
+        belief = place_filter.pruned(state.belief, options=options.filter)
+        return Outcome(verdict, neighbours, replace(state, belief=belief), search)
 
-    def _by_sequence(self, state: WalkState, query: Query, motion: place_filter.Motion) -> Outcome:
-        site, neighbours = self._site, self._retrieval.nearest(query.pixels, NEIGHBOURS)
+    def _by_sequence(self, state: WalkState, query: Query, motion: Motion) -> Outcome:
+        site, options = self.site, self.options
+        neighbours = self.retrieval.nearest(query.pixels, options.search.neighbours)
         state, evidence, peaks = self._update_belief(
-            state, query, motion, neighbours, lambda best: best.chance < verdicts.SURE
+            state, query, motion, neighbours, lambda best: best.chance < options.verdict.sure
         )
         fit_log = 0.0 if query.is_blank else float(evidence.at(site.around(peaks[0].place)[0]).max())
         heading_deg = candidates.heading_at(site, peaks[0].place, neighbours)
-        verdict = verdicts.by_sequence(site, peaks, fit_log, motion.change, state.unfixed_s, heading_deg)
-        return verdict, neighbours, state
+        verdict = verdicts.by_sequence(
+            site, peaks, fit_log, motion.change, state.unfixed_s, heading_deg, options=options.verdict
+        )
+        return Outcome(verdict, neighbours, state)
+
+    def _peaks(self, belief: Belief) -> list[Peak]:
+        options = self.options.search
+        return place_filter.peaks(
+            belief, self.site, options.place_candidates, options.peak_spacings * self.site.spacing_m
+        )
 
     def _update_belief(
-        self,
-        state: WalkState,
-        query: Query,
-        motion: place_filter.Motion,
-        neighbours: Neighbours,
-        in_doubt: Callable[[place_filter.Peak], bool],
-    ) -> tuple[WalkState, place_filter.Evidence, list[place_filter.Peak]]:
+        self, state: WalkState, query: Query, motion: Motion, neighbours: Neighbours, in_doubt: Callable[[Peak], bool]
+    ) -> tuple[WalkState, Evidence, list[Peak]]:
         """The belief after this frame. Signs are read only if it leaves doubt without them."""
-        site, prior = self._site, state.belief
+        site, options, prior = self.site, self.options, state.belief
         change = max(motion.change, 0.02)  # The same picture again is not new evidence.
-        weight = change * (query.weight if self._switches.quality else 1.0)
+        weight = change * (query.weight if options.switches.quality else 1.0)
 
-        def given(
-            state: WalkState, readings: Sequence[Reading]
-        ) -> tuple[WalkState, place_filter.Evidence, list[place_filter.Peak]]:
-            evidence = evidence_of(site, neighbours, readings, query.hints, weight, self._geometric)
-            belief = place_filter.update(prior, evidence, change, judges_off_map=not self._geometric)
-            return (
-                replace(state, belief=belief),
-                evidence,
-                place_filter.peaks(belief, site, PLACE_CANDIDATES, PEAK_SPACINGS * site.spacing_m),
-            )
+        def given(state: WalkState, readings: Sequence[Reading]) -> tuple[WalkState, Evidence, list[Peak]]:
+            geometric = self._is_geometric
+            evidence = evidence_of(site, neighbours, readings, query.hints, weight, geometric, options=options.evidence)
+            belief = place_filter.update(prior, evidence, change, judges_off_map=not geometric, options=options.filter)
+            return replace(state, belief=belief), evidence, self._peaks(belief)
 
-        unread = given(state, ())
-        may_read = self._switches.signs and site.signs and state.unread_s >= READ_EVERY_S and query.is_legible
-        if may_read and in_doubt(unread[2][0]):
-            return given(replace(state, unread_s=0.0), self._retrieval.read(query.pixels))
+        unread, is_due = given(state, ()), state.unread_s >= options.search.read_every_s
+        if options.switches.signs and site.signs and is_due and query.is_legible and in_doubt(unread[2][0]):
+            return given(replace(state, unread_s=0.0), self.retrieval.read(query.pixels))
         return unread
 
-    def _predict(self, state: WalkState, query: Query) -> tuple[WalkState, place_filter.Motion]:
+    def _predict(self, state: WalkState, query: Query) -> tuple[WalkState, Motion]:
         """The state as it is expected to be at this frame, before looking at it."""
-        elapsed_s = float(np.clip(np.nan_to_num(abs(query.time_s - state.time_s)), LEAST_ELAPSED_S, 1e6))
+        options, shape = self.options, query.size[0] / query.size[1]
+        elapsed_s = float(np.clip(np.nan_to_num(abs(query.time_s - state.time_s)), options.search.least_elapsed_s, 1e6))
         steps = np.nan if query.hints.steps is None else float(query.hints.steps)
-        walked_m = STRIDE_M * (steps - state.steps) if steps >= state.steps else None
-        motion = place_filter.Motion(elapsed_s, query.change_from(state.digest), walked_m)
-        focal = state.focal
-        if not abs(query.shape - state.shape) < 0.02:
-            focal = (
-                Focal(float(np.log(query.focal_diagonals)), STATED_FOCAL_SIGMA) if query.focal_diagonals else Focal()
-            )
-        belief, aged = (
-            place_filter.predict(state.belief, self._site, motion),
-            tuple(tracker.predict(state.tracks, elapsed_s)),
+        walked_m = options.search.stride_m * (steps - state.steps) if steps >= state.steps else None
+        motion, stated = Motion(elapsed_s, query.change_from(state.digest), walked_m), query.camera.parameters
+        is_same_lens = abs(shape / state.shape - 1) < 0.015 and np.allclose(stated, state.stated, 0, 0.02, True)
+        predicted = WalkState(
+            time_s=query.time_s,
+            steps=steps,
+            unfixed_s=state.unfixed_s + elapsed_s,
+            unread_s=state.unread_s + elapsed_s,
+            unsought_s=state.unsought_s + elapsed_s,
+            shape=shape,
+            stated=state.stated if is_same_lens else stated,
+            lens=state.lens if is_same_lens else None,
+            belief=place_filter.predict(state.belief, self.site, motion, options=options.filter),
+            tracks=tuple(tracker.predict(state.tracks, elapsed_s, options.tracker)),
+            digest=query.digest,
         )
-        waits_s = state.unfixed_s + elapsed_s, state.unread_s + elapsed_s, state.unsought_s + elapsed_s
-        advanced = WalkState(query.time_s, steps, *waits_s, query.shape, focal, belief, aged, query.digest)
-        return advanced, motion
+        return predicted, motion

@@ -10,16 +10,25 @@ import numpy as np
 from alleyfix.arrays import Floats, Ints
 from alleyfix.maps.site import Site
 
-LIVE_HYPOTHESES = 400
-# Chances for each frame: to stop, turn back or dash; to be carried elsewhere; to leave the map; to come onto it.
-SWERVE, JUMP, LEAVE, ENTER = 0.1, 0.01, 0.02, 0.1
-# A new place must outdo the best of all wrong matches. One that is held need only outdo a wrong match next door.
-HELD_LOG = 1.2
-PLACES_A_VIEW = 5.0  # About so many places share what one frame shows.
-STEADY_M_S, SWERVE_M_S = 0.3, 2.0
-VELOCITY_GAIN, PACE_STEP_M_S = 0.2, 0.4
-STANDING_GLANCE = 0.25
-FORGET_S = 10.0
+
+@dataclass(frozen=True)
+class FilterOptions:
+    """These were chosen on Gardens Point."""
+
+    live_hypotheses: int = 400  # Bounds a frame's work and a walk's state.
+    swerve: float = 0.1  # The chance at each frame of a stop, a U-turn or a dash;
+    jump: float = 0.01  # of being carried elsewhere;
+    leave: float = 0.02  # of leaving the map;
+    enter: float = 0.1  # and of coming onto it.
+    # A new place must outdo the best of all wrong matches. One that is held need only outdo a wrong match next door.
+    held_log: float = 1.2
+    places_a_view: float = 5.0  # About so many places share what one frame shows.
+    steady_m_s: float = 0.3  # The deviation of a steady walker's velocity,
+    swerve_m_s: float = 2.0  # and of one who swerves.
+    velocity_gain: float = 0.2  # The share of a surprise that goes into the velocity.
+    pace_step_m_s: float = 0.4  # Hypotheses whose velocities are nearer are merged.
+    standing_glance: float = 0.25  # The chance that a new picture is taken from the same spot.
+    forget_s: float = 10.0  # After a gap this long, little of the belief is left.
 
 
 @dataclass(frozen=True)
@@ -38,9 +47,9 @@ class Peak:
     speed_m_s: float
 
 
-def _merged(places: Ints, chances: Floats, velocities: Floats) -> Belief:
+def _merged(places: Ints, chances: Floats, velocities: Floats, *, options: FilterOptions) -> Belief:
     """One hypothesis for each place and pace. Averaging unlike paces would lose the walker's momentum."""
-    paces = (velocities / PACE_STEP_M_S).round().clip(-31, 31).astype(np.int64) + 32
+    paces = (velocities / options.pace_step_m_s).round().clip(-31, 31).astype(np.int64) + 32
     _, firsts, owners = np.unique(places * 4096 + paces @ np.array([64, 1]), return_index=True, return_inverse=True)
     totals = np.bincount(owners, chances) + 1e-300
     return Belief(
@@ -61,35 +70,37 @@ class Motion:
     walked_m: float | None = None  # By a step counter.
 
 
-def predict(belief: Belief, site: Site, motion: Motion) -> Belief:
+def predict(belief: Belief, site: Site, motion: Motion, *, options: FilterOptions) -> Belief:
     """Where the walker may be now."""
     if len(belief.places) == 0:
         return belief
     elapsed_s, parts = max(motion.elapsed_s, 0.05), []
-    steady_m = np.hypot(STEADY_M_S * elapsed_s, 0.45 * site.spacing_m)
-    swerve_m = np.hypot(SWERVE_M_S * elapsed_s, 2 * site.spacing_m)
+    steady_m = np.hypot(options.steady_m_s * elapsed_s, 0.45 * site.spacing_m)
+    swerve_m = np.hypot(options.swerve_m_s * elapsed_s, 2 * site.spacing_m)
     for place in np.unique(belief.places).tolist():
         chances, velocities = belief.chances[belief.places == place], belief.velocities[belief.places == place]
         reached, walks_m = site.around(place)
         moves_m = site.places_m[reached] - site.places_m[place]
         # A picture that has not changed was taken from the same spot, and one that has, less likely so.
         stayed = walks_m < site.spacing_m / 2
-        fits = np.where(stayed, 1 - (1 - STANDING_GLANCE) * motion.change, max(motion.change, 0.03))
+        fits = np.where(stayed, 1 - (1 - options.standing_glance) * motion.change, max(motion.change, 0.03))
         if motion.walked_m is not None:
             fits *= 0.2 + np.exp(-0.5 * ((walks_m - motion.walked_m) / (site.spacing_m + 0.3 * motion.walked_m)) ** 2)
         surprises_m = moves_m - velocities[:, None] * elapsed_s
-        steady = (1 - SWERVE) * chances[:, None] * _normal(np.linalg.norm(surprises_m, axis=-1), steady_m) * fits
-        steered = velocities[:, None] + VELOCITY_GAIN * surprises_m / max(elapsed_s, 0.25)
-        swerved = SWERVE * chances.sum() * _normal(walks_m, swerve_m) * fits
+        steady = (
+            (1 - options.swerve) * chances[:, None] * _normal(np.linalg.norm(surprises_m, axis=-1), steady_m) * fits
+        )
+        steered = velocities[:, None] + options.velocity_gain * surprises_m / max(elapsed_s, 0.25)
+        swerved = options.swerve * chances.sum() * _normal(walks_m, swerve_m) * fits
         # The same picture again favours no place. Unscaled, it would favour dead ends, which have fewer ways out.
         scale = (chances.sum() / (steady.sum() + swerved.sum() + 1e-300)) ** (1 - motion.change)
         parts.append((np.tile(reached, len(chances)), scale * steady.ravel(), steered.reshape(-1, 2)))
         parts.append((reached, scale * swerved, moves_m / max(elapsed_s, 0.25)))
     places, chances, velocities = map(np.concatenate, zip(*parts, strict=True))
-    # The same picture again brings no evidence to make up for what is forgotten, so little may be.
-    remembered = np.exp(-max(motion.change, 0.1) * (elapsed_s / FORGET_S) ** 2)
-    kept = (1 - JUMP * motion.change) * remembered * belief.chances.sum()
-    return _merged(places, chances * kept / (chances.sum() + 1e-300), velocities)
+    # Forget slowly while the picture is unchanged, as it brings no new evidence to rebuild the belief.
+    remembered = np.exp(-max(motion.change, 0.1) * (elapsed_s / options.forget_s) ** 2)
+    kept = (1 - options.jump * motion.change) * remembered * belief.chances.sum()
+    return _merged(places, chances * kept / (chances.sum() + 1e-300), velocities, options=options)
 
 
 @dataclass(frozen=True)
@@ -105,12 +116,14 @@ class Evidence:
         return np.where(self.places[found] == places, self.logs[found], self.elsewhere)
 
 
-def update(belief: Belief, evidence: Evidence, change: float, judges_off_map: bool) -> Belief:
+def update(
+    belief: Belief, evidence: Evidence, change: float, judges_off_map: bool, *, options: FilterOptions
+) -> Belief:
     """Where geometry will say whether the walker is on the map, the belief takes it that they are."""
     unknown = max(0.0, 1 - float(belief.chances.sum()))
     arriving = (
-        change * (ENTER * unknown + JUMP) if judges_off_map else unknown / len(evidence.places) ** 0.5
-    ) / PLACES_A_VIEW
+        change * (options.enter * unknown + options.jump) if judges_off_map else unknown / len(evidence.places) ** 0.5
+    ) / options.places_a_view
     prior = Belief(
         np.concatenate([belief.places, evidence.places]),
         np.concatenate([belief.chances, np.full(len(evidence.places), arriving)]),
@@ -118,16 +131,16 @@ def update(belief: Belief, evidence: Evidence, change: float, judges_off_map: bo
     )
     logs = evidence.at(prior.places)
     if judges_off_map:
-        logs[: len(belief.places)] += HELD_LOG * change * (1 - unknown) ** 2
+        logs[: len(belief.places)] += options.held_log * change * (1 - unknown) ** 2
     top = max(logs.max(), 0.0 if judges_off_map else -np.inf)
     chances = prior.chances * np.exp(logs - top)
-    chances /= chances.sum() + ((unknown + change * LEAVE) * np.exp(-top) if judges_off_map else 0)
-    return pruned(Belief(prior.places, chances, prior.velocities))
+    chances /= chances.sum() + ((unknown + change * options.leave) * np.exp(-top) if judges_off_map else 0)
+    return pruned(Belief(prior.places, chances, prior.velocities), options=options)
 
 
-def pruned(belief: Belief) -> Belief:
+def pruned(belief: Belief, *, options: FilterOptions) -> Belief:
     """The likeliest hypotheses. Carrying a belief multiplies them."""
-    live = np.sort(np.argsort(-belief.chances)[:LIVE_HYPOTHESES])
+    live = np.sort(np.argsort(-belief.chances)[: options.live_hypotheses])
     live = live[belief.chances[live] > 1e-6 * belief.chances.max(initial=0)]
     return Belief(belief.places[live], belief.chances[live], belief.velocities[live])
 

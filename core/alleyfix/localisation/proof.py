@@ -1,20 +1,73 @@
-"""How much of a pose's support a twin wall would not give."""
+"""How much of a pose's support a look-alike wall would not give."""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from alleyfix.arrays import Bools, Floats
 
-# A twin wall gives some inliers that seem distinctive: a few by chance, and more where the survey missed their twins.
-CHANCE_PROOF, TWIN_LEAK = 5.0, 0.2
-# Unrelated SIFT descriptors come this near by chance. A point with none nearer has no twin, however poor the match.
-CHANCE_LIKENESS = 0.95
+
+@dataclass(frozen=True)
+class ProofOptions:
+    """These were chosen on the synthetic villages, Paris and Castle."""
+
+    # A twin wall gives some inliers that seem distinctive: a few by chance, and more where the survey missed their twins.
+    chance_proof: float = 5.0
+    twin_leak: float = 0.2
+    ample_inliers: int = 40  # A fit with fewer must have some distinctive ones:
+    least_distinctive: tuple[int, int] = (3, 8)  # for a blurred frame, and for a sharp one.
+    # From proving nothing to counting in full: the share of the picture that fits, or the inliers off the main wall.
+    coverage_ramp: tuple[float, float] = (0.3, 0.5)
+    beyond_wall_ramp: tuple[int, int] = (3, 7)
+    cells_a_diagonal: int = 12  # In which coverage is counted.
+    wall_depth_m: float = 0.4  # Sills and signs stand out this far.
+    same_feature: float = 0.003  # In diagonals: one spot, found at two resolutions.
 
 
-def tell_apart(similarities: Floats, twins: Floats) -> Bools:
-    """Which matches are with a point that has no twin on the map that would match as well."""
-    return np.maximum(similarities, CHANCE_LIKENESS) > twins
+@dataclass(frozen=True)
+class Support:
+    """A pose's inliers, as evidence for its place."""
+
+    pixels: Floats  # (n, 2) in diagonals.
+    distinctive: Bools  # Whether each one's point has no twin on the map that would match as well.
+    trust: float  # From 0 to 1: how far the fit goes beyond what one look-alike wall could give.
+
+    def proof(self, options: ProofOptions) -> float:
+        """How many of the inliers a twin wall would not explain."""
+        leaked = options.chance_proof + options.twin_leak * float((~self.distinctive).sum())
+        return max(0.0, self.trust * float(self.distinctive.sum()) - leaked)
+
+    def is_generic(self, sharpness: float, options: ProofOptions) -> bool:
+        """Tiles and shutters fit almost anywhere. Such a fit would keep a wrong track alive."""
+        wanted = np.interp(sharpness, (0.4, 1), options.least_distinctive)
+        return bool(len(self.pixels) < options.ample_inliers and self.distinctive.sum() < wanted)
+
+    def without(self, rival: "Support", options: ProofOptions) -> "Support":
+        """A feature that fits two places proves neither."""
+        gaps, _ = KDTree(rival.pixels).query(self.pixels)
+        return replace(self, distinctive=self.distinctive & (gaps > options.same_feature))
 
 
-def proof_of(distinctive: Bools, trust: float = 1.0) -> float:
-    """How many of a pose's inliers a twin wall would not explain."""
-    return max(0.0, trust * float(distinctive.sum()) - CHANCE_PROOF - TWIN_LEAK * float((~distinctive).sum()))
+def trust_in(inliers: Floats, found: Floats, predicted: Floats, points_m: Floats, options: ProofOptions) -> float:
+    """A twin that is not on the map seems distinctive. But it fits one wall only, and only in patches.
+
+    The pixels are those of the inliers, of all the frame's features, and of the map's points under the pose.
+    """
+
+    def cells(pixels: Floats) -> set[complex]:
+        return set(np.unique(np.floor(pixels * options.cells_a_diagonal) @ np.array([1, 1j])).tolist())
+
+    coverage = len(cells(inliers)) / max(len(cells(predicted) & cells(found)), 1)
+    beyond = _beyond_one_wall(points_m[:, :2], options)
+    return float(
+        max(np.interp(coverage, options.coverage_ramp, (0, 1)), np.interp(beyond, options.beyond_wall_ramp, (0, 1)))
+    )
+
+
+def _beyond_one_wall(points_m: Floats, options: ProofOptions) -> int:
+    """How many of the points (n, 2) lie off the line in plan that holds most."""
+    places = points_m @ np.array([1, 1j])
+    starts, ends = places[np.random.default_rng(0).integers(len(places), size=(2, 48, 1))]
+    across_m = abs(((places - starts) * np.exp(-1j * np.angle(ends - starts))).imag)
+    return int((across_m > options.wall_depth_m).sum(1).min())

@@ -1,6 +1,6 @@
-"""One frame, as the localiser sees it: its quality and its local features."""
+"""One frame, as the localiser sees it: what came with it, its quality and its local features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import cast
 
@@ -8,59 +8,90 @@ import cv2
 import numpy as np
 
 from alleyfix.arrays import Floats, Pixels, unit
-from alleyfix.features.matching import as_vectors
-from alleyfix.features.sift import detect, flatten_light
+from alleyfix.features.keypoints import Extractor
 from alleyfix.fixes import Advice, Hints
+from alleyfix.geometry.camera import Camera, in_diagonals
 from alleyfix.media.photos import grey
 from alleyfix.timing import timed
 
-# A phone's picture is then a little finer than the survey's features, and most noise and shake has averaged out.
-DIAGONAL_PX = 512
-FEATURES = 1200
-BLANK_CONTRAST, DARK_LEVEL, BLURRED, SHARP = 0.01, 30.0, 0.45, 0.9
-DIGEST_SIDE, NEW_PICTURE = 8, 0.2
+
+@dataclass(frozen=True)
+class QueryOptions:
+    judged_diagonal_px: int = 512  # Quality is judged at this size, where most noise has averaged out.
+    features_a_pixel: float = 0.009  # The most that are kept.
+    blank_contrast: float = 0.01  # Of the mean brightness. A finger or a pocket has less.
+    dark_level: float = 30.0  # Of 255.
+    blurred: float = 0.45  # Below this sharpness, signs cannot be read.
+    sharp: float = 0.9  # From this sharpness, a surveyed place would be recognised.
+    digest_side: int = 8  # Too few cells to recognise anything in.
+    new_picture: float = 0.2  # The distance between two digests at which a picture counts as wholly new.
 
 
 @dataclass(frozen=True)
-class LocalFeatures:
+class QueryFeatures:
     pixels: Floats  # (n, 2) from the picture's centre, in diagonals.
     sigmas: Floats
     vectors: Floats
+    fullness: float  # Their count, as a share of the most that would be kept.
 
 
+@dataclass(frozen=True)
 class Query:
-    def __init__(
-        self, pixels: Pixels, time_s: float = 0.0, focal_diagonals: float | None = None, hints: Hints | None = None
-    ) -> None:
-        self.pixels, self.time_s, self.focal_diagonals, self.hints = pixels, time_s, focal_diagonals, hints or Hints()
-        scale = DIAGONAL_PX / np.hypot(*pixels.shape[:2])
-        size = max(8, round(pixels.shape[1] * scale)), max(8, round(pixels.shape[0] * scale))
-        self._grey = cast(Floats, cv2.resize(grey(pixels).astype(np.float32), size, interpolation=cv2.INTER_AREA))
-        self.half_size: Floats = np.array(size) / 2 / DIAGONAL_PX
-        self.shape = max(size) / min(size)
+    pixels: Pixels
+    time_s: float = 0.0
+    camera: Camera = Camera()  # As far as it is stated.
+    hints: Hints = Hints()
+    options: QueryOptions = QueryOptions()
+    _found: dict[tuple[Extractor, int], QueryFeatures] = field(default_factory=dict, repr=False)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.pixels.shape[1], self.pixels.shape[0]
+
+    @cached_property
+    def _whole(self) -> Floats:
+        return grey(self.pixels).astype(np.float32)
+
+    def _resized(self, diagonal_px: int) -> Floats:
+        scale = diagonal_px / np.hypot(*self.size)
+        size = [max(8, round(side * scale)) for side in self.size]
+        return cast(
+            Floats, cv2.resize(self._whole, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
+        )
+
+    @cached_property
+    def _grey(self) -> Floats:
+        return self._resized(self.options.judged_diagonal_px)
+
+    def features(self, extractor: Extractor, diagonal_px: int) -> QueryFeatures:
+        """Found once for each extractor and resolution."""
+        if (extractor, diagonal_px) not in self._found:
+            with timed("features"):
+                picture = self._resized(diagonal_px)
+                limit = round(self.options.features_a_pixel * picture.size)
+                found = extractor(picture, 0 if self.is_blank else limit)
+            # Each axis is scaled back on its own, as rounding the size changed the picture's shape a little.
+            pixels = in_diagonals((found.pixels + 0.5) * self.size / picture.shape[::-1] - 0.5, self.size)
+            sigmas, fullness = found.sigmas_px / diagonal_px, len(pixels) / limit
+            self._found[extractor, diagonal_px] = QueryFeatures(pixels, sigmas, found.vectors, fullness)
+        return self._found[extractor, diagonal_px]
 
     @cached_property
     def digest(self) -> Floats:
         """A few dozen brightnesses, in which nothing can be recognised."""
-        coarse = cv2.resize(self._grey, (DIGEST_SIDE,) * 2, interpolation=cv2.INTER_AREA).ravel()
+        coarse = cv2.resize(self._grey, (self.options.digest_side,) * 2, interpolation=cv2.INTER_AREA).ravel()
         return unit(coarse - coarse.mean())
 
     def change_from(self, digest: Floats) -> float:
         """From 0, for the same picture, to 1 for a new one."""
-        return float(np.clip(np.linalg.norm(self.digest - digest) / (NEW_PICTURE), 0, 1)) if len(digest) else 1.0
-
-    @cached_property
-    def features(self) -> LocalFeatures:
-        with timed("features"):
-            found = detect(flatten_light(self._grey), 0 if self.is_blank else FEATURES)
-        pixels = (found.pixels + 0.5) / DIAGONAL_PX - self.half_size
-        return LocalFeatures(pixels, np.hypot(1.0, 0.1 * found.sizes_px) / DIAGONAL_PX, as_vectors(found.descriptors))
+        return min(1.0, float(np.linalg.norm(self.digest - digest)) / self.options.new_picture) if len(digest) else 1.0
 
     @cached_property
     def is_blank(self) -> bool:
         """No structure above the noise: a finger, a pocket or a bare wall."""
         coarse = cv2.GaussianBlur(self._grey, (0, 0), 2)
-        return bool((coarse - cv2.GaussianBlur(coarse, (0, 0), 8)).std() < BLANK_CONTRAST * (coarse.mean() + 40))
+        contrast = (coarse - cv2.GaussianBlur(coarse, (0, 0), 8)).std()
+        return bool(contrast < self.options.blank_contrast * (coarse.mean() + 40))
 
     @cached_property
     def sharpness(self) -> float:
@@ -74,27 +105,23 @@ class Query:
 
     @property
     def weight(self) -> float:
-        """How far retrieval's word is to be taken, from 0 to 1."""
-        return (
-            0.0
-            if self.is_blank
-            else float(min(1.0, 0.5 + self.sharpness) * min(1.0, 0.5 + self._grey.mean() / (2 * DARK_LEVEL)))
-        )
+        """How far retrieval is to be trusted on this picture, from 0 to 1."""
+        brightness = min(1.0, 0.5 + self._grey.mean() / (2 * self.options.dark_level))
+        return 0.0 if self.is_blank else float(min(1.0, 0.5 + self.sharpness) * brightness)
 
     @property
     def is_legible(self) -> bool:
-        return not self.is_blank and self.sharpness >= BLURRED
+        return not self.is_blank and self.sharpness >= self.options.blurred
 
     @property
-    def is_clear(self) -> bool:
-        """So sharp and rich that it would be recognised, were it of a surveyed place."""
-        return self.weight == 1 and self.sharpness >= SHARP and len(self.features.pixels) >= FEATURES / 4
+    def is_sharp(self) -> bool:
+        return self.weight == 1 and self.sharpness >= self.options.sharp
 
     @property
     def advice(self) -> Advice:
         """What would help most, given that this frame did not give a fix."""
         if self.is_blank:
             return Advice.UNCOVER_LENS
-        if self._grey.mean() < DARK_LEVEL:
+        if self._grey.mean() < self.options.dark_level:
             return Advice.MORE_LIGHT
-        return Advice.HOLD_STILL if self.sharpness < BLURRED else Advice.LOOK_UP_THE_ALLEY
+        return Advice.LOOK_UP_THE_ALLEY if self.is_legible else Advice.HOLD_STILL

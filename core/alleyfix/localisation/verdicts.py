@@ -12,14 +12,25 @@ from alleyfix.localisation.tracker import Track
 from alleyfix.maps.site import Site
 
 RADIUS_SIGMAS = 2.45  # 95% of a circular normal distribution.
-POSE_FACTOR, POSE_FLOOR_M = 2.0, 0.05  # A pose's covariance knows nothing of the error in the map's points.
-MAX_POSE_RADIUS_M = 4.0  # Any wider, and it could reach into the next alley.
-RIVAL_SHARE = 0.5
-COAST_S, COAST_M_S = 2.0, 1.2
-SURE, PLAUSIBLE = 0.9, 0.15
-CONVINCING_LOG, HELD_S = 2.5, 20.0
-SLOW_M_S = 0.6  # Half a usual walking pace.
-SPACINGS_IN_RADIUS = 2.0
+
+
+@dataclass(frozen=True)
+class VerdictOptions:
+    """When to give a position, and with what radius."""
+
+    pose_factor: float = 1.0  # TMP
+    pose_floor_m: float = 0.03  # For the error that the map's points share.
+    max_pose_radius_m: float = 4.0  # Any wider, and it could reach into the next alley.
+    rival_share: float = 0.5  # Of the best track's proof, for another to make the answer ambiguous.
+    fitting_inliers: int = 20  # With this many the picture fits, be it only as well as at a twin.
+    coast_s: float = 2.0  # The longest that a position is carried by motion alone.
+    coast_m_s: float = 1.2  # The radius grows at a walking pace meanwhile.
+    sure: float = 0.9  # With no 3D points: the belief that a position needs,
+    plausible: float = 0.15  # and that a rival needs.
+    convincing_log: float = 2.5  # The likeness that starts a run of fixes,
+    held_s: float = 20.0  # which a milder one continues within this time.
+    slow_m_s: float = 0.6  # Half a usual walking pace.
+    spacings_in_radius: float = 2.0  # Retrieval cannot tell nearer photos apart.
 
 
 @dataclass(frozen=True)
@@ -36,42 +47,63 @@ def _others(first: Sequence[Floats], peaks: Sequence[Peak]) -> list[Floats]:
     return [*first, *unlike][:3]
 
 
-def by_geometry(site: Site, tracks: Sequence[Track], peaks: Sequence[Peak], may_coast: bool) -> Verdict:
+def by_geometry(
+    site: Site,
+    tracks: Sequence[Track],
+    peaks: Sequence[Peak],
+    may_coast: bool,
+    proven: float,
+    *,
+    options: VerdictOptions,
+) -> Verdict:
     """`tracks` are best first. `may_coast` is whether this frame's failure to verify is the picture's fault."""
     seen = [track for track in tracks if track.age_s == 0]
-    if tracks and (best := tracks[0]).is_proven:
-        rivals = [track for track in seen if track is not best and track.proof > RIVAL_SHARE * best.proof]
+    if tracks and (best := tracks[0]).proof >= proven:
+        rivals = [track for track in seen if track is not best and track.proof > options.rival_share * best.proof]
         own_m = (
-            POSE_FLOOR_M + RADIUS_SIGMAS * POSE_FACTOR * best.sigma_m + COAST_M_S * best.age_s * (1 + best.age_s / 4)
+            options.pose_floor_m
+            + RADIUS_SIGMAS * options.pose_factor * best.sigma_m
+            + options.coast_m_s * best.age_s * (1 + best.age_s / 4)
         )
         if np.isnan(best.velocity).any():
             own_m += best.age_s
         if rivals:
             return Verdict(State.AMBIGUOUS, [track.expected_m for track in (best, *rivals)])
-        if own_m <= MAX_POSE_RADIUS_M and (best.age_s == 0 or (may_coast and best.age_s <= COAST_S)):
+        if own_m <= options.max_pose_radius_m and (best.age_s == 0 or (may_coast and best.age_s <= options.coast_s)):
             radius_m = float(np.hypot(own_m, site.radius_m(site.nearest(best.position_m)[0])))
             return Verdict(State.COASTING if best.age_s else State.FIXED, [best.expected_m], best.heading_deg, radius_m)
         return Verdict(State.LOST, _others([best.expected_m], peaks))
-    fitting = [track.position_m for track in seen if track.fits_well]
+    fitting = [track.position_m for track in seen if track.inliers >= options.fitting_inliers]
     if len(fitting) >= 2:
         return Verdict(State.AMBIGUOUS, fitting)
     return Verdict(
-        State.LOST, _others([track.position_m for track in seen[:1] if track.proof > 0 or track.fits_well], peaks)
+        State.LOST,
+        _others(
+            [track.position_m for track in seen[:1] if track.proof > 0 or track.inliers >= options.fitting_inliers],
+            peaks,
+        ),
     )
 
 
 def by_sequence(
-    site: Site, peaks: Sequence[Peak], fit_log: float, change: float, unfixed_s: float, heading_deg: float | None
+    site: Site,
+    peaks: Sequence[Peak],
+    fit_log: float,
+    change: float,
+    unfixed_s: float,
+    heading_deg: float | None,
+    *,
+    options: VerdictOptions,
 ) -> Verdict:
     """On a map with no 3D points. `fit_log` is this frame's evidence for the best peak, weighed by its `change`."""
     # A stranger's street can resemble one surveyed place mildly, frame after frame. So only a plain likeness starts
     # a run, or keeps one going whose pictures move on while its place does not.
     best = peaks[0]
-    stall = change * max(0.0, 1 - best.speed_m_s / SLOW_M_S)
-    supported = fit_log > CONVINCING_LOG * (stall * change if unfixed_s <= HELD_S else 1)
-    if best.chance >= SURE and (supported or unfixed_s <= COAST_S):
-        parts_m = [RADIUS_SIGMAS * best.sigma_m, SPACINGS_IN_RADIUS * site.spacing_m, site.radius_m(best.place)]
-        radius_m = float(np.linalg.norm(parts_m)) + (0 if supported else COAST_M_S * unfixed_s)
+    stall = change * max(0.0, 1 - best.speed_m_s / options.slow_m_s)
+    supported = fit_log > options.convincing_log * (stall * change if unfixed_s <= options.held_s else 1)
+    if best.chance >= options.sure and (supported or unfixed_s <= options.coast_s):
+        parts_m = [RADIUS_SIGMAS * best.sigma_m, options.spacings_in_radius * site.spacing_m, site.radius_m(best.place)]
+        radius_m = float(np.linalg.norm(parts_m)) + (0 if supported else options.coast_m_s * unfixed_s)
         return Verdict(State.FIXED if supported else State.COASTING, [best.position_m], heading_deg, radius_m)
-    torn = sum(peak.chance >= PLAUSIBLE for peak in peaks) >= 2
+    torn = sum(peak.chance >= options.plausible for peak in peaks) >= 2
     return Verdict(State.AMBIGUOUS if torn else State.LOST, [peak.position_m for peak in peaks[:3]])

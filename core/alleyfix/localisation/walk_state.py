@@ -6,7 +6,8 @@ from dataclasses import astuple, dataclass, field
 import numpy as np
 
 from alleyfix.arrays import Floats
-from alleyfix.geometry.pose import Focal
+from alleyfix.geometry.camera import Camera
+from alleyfix.geometry.lens import Lens
 from alleyfix.localisation.place_filter import Belief
 from alleyfix.localisation.tracker import Track
 
@@ -18,25 +19,20 @@ class WalkState:
     unfixed_s: float = np.inf  # Since the last fix.
     unread_s: float = np.inf  # Since signs were last read.
     unsought_s: float = np.inf  # Since the views were last searched.
-    shape: float = np.nan  # The picture's longer side over its shorter: another shape is another focal length.
-    focal: Focal = field(default_factory=Focal)
+    # The picture's width over its height, and the stated Camera.parameters. If either changes, so has the lens.
+    shape: float = np.nan
+    stated: Floats = field(default_factory=lambda: Camera().parameters)
+    lens: Lens | None = None
     belief: Belief = field(default_factory=Belief)
     tracks: tuple[Track, ...] = ()
     digest: Floats = field(default_factory=lambda: np.empty(0))  # Enough of the last frame to tell if the next is new.
 
     def to_bytes(self) -> bytes:
-        packed = io.BytesIO()
+        packed, lens = io.BytesIO(), self.lens
         np.savez_compressed(
             packed,
-            scalars=[
-                self.time_s,
-                self.steps,
-                self.unfixed_s,
-                self.unread_s,
-                self.unsought_s,
-                self.shape,
-                *astuple(self.focal),
-            ],
+            scalars=[self.time_s, self.steps, self.unfixed_s, self.unread_s, self.unsought_s, self.shape, *self.stated],
+            lens=np.column_stack([lens.weights, lens.means, lens.covariances.reshape(-1, 36)]) if lens else [],
             places=self.belief.places.astype(np.uint32),
             hypotheses=np.column_stack([self.belief.chances, self.belief.velocities]).astype(np.float32),
             tracks=np.array([np.hstack(astuple(track)) for track in self.tracks]),
@@ -47,10 +43,8 @@ class WalkState:
     @classmethod
     def from_bytes(cls, packed: bytes) -> "WalkState":
         with np.load(io.BytesIO(packed)) as stored:
-            time_s, steps, unfixed_s, unread_s, unsought_s, shape, *focal = stored["scalars"].tolist()
-            hypotheses = stored["hypotheses"].astype(np.float64)
-            belief = Belief(stored["places"].astype(np.int64), hypotheses[:, 0], hypotheses[:, 1:])
-            tracks = tuple(Track(row[:2], row[2:4], *row[4:].tolist()) for row in stored["tracks"])
+            scalars, lens, hypotheses = stored["scalars"], stored["lens"], stored["hypotheses"].astype(np.float64)
+            time_s, steps, unfixed_s, unread_s, unsought_s, shape = scalars[:6].tolist()
             return cls(
                 time_s,
                 steps,
@@ -58,8 +52,9 @@ class WalkState:
                 unread_s,
                 unsought_s,
                 shape,
-                Focal(*focal),
-                belief,
-                tracks,
+                scalars[6:],
+                Lens(lens[:, 0], lens[:, 1:7], lens[:, 7:].reshape(-1, 6, 6)) if len(lens) else None,
+                Belief(stored["places"].astype(np.int64), hypotheses[:, 0], hypotheses[:, 1:]),
+                tuple(Track(row[:2], row[2], row[3], row[4], row[5], row[6:8], row[8]) for row in stored["tracks"]),
                 stored["digest"].astype(np.float64),
             )

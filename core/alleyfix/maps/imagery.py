@@ -4,7 +4,7 @@ from pathlib import Path
 from zipfile import ZipFile, ZipInfo
 
 from alleyfix.arrays import Pixels
-from alleyfix.media.photos import decode, to_jpeg
+from alleyfix.media.photos import decode, opened, to_jpeg
 
 
 class ImageryWriter(ZipFile):
@@ -21,6 +21,11 @@ class Imagery(ZipFile):
 
     def jpeg(self, frame_id: int) -> bytes:
         return self.read(f"{frame_id}.jpg")
+
+    def size(self, frame_id: int) -> tuple[int, int]:
+        """Width and height."""
+        with opened(self.jpeg(frame_id), f"frame {frame_id}") as image:
+            return image.size
 
     def pixels(self, frame_id: int, max_side_px: int | None = None) -> Pixels:
         return decode(self.jpeg(frame_id), f"frame {frame_id}", max_side_px)

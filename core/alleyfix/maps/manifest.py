@@ -3,11 +3,11 @@
 import hashlib
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, JsonValue
 
 from alleyfix.earth.geodesy import LocalFrame
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PLAIN = "plain"  # The descriptor set of the encoder as its authors published it.
 LANDMARKS = "landmarks"  # The descriptor set of the distinctive 3D points.
 
@@ -22,10 +22,11 @@ FRAME = np.dtype(
         ("focal_diagonals", "<f4"),
         ("has_height", "?"),
         ("panoramic", "?"),
+        ("taken_s", "<f8"),
+        ("has_time_zone", "?"),
     ]
 )
-OBSERVATION = np.dtype([("point", "<u4"), ("size_rad", "<f4"), ("descriptor", "u1", 128)])
-LANDMARK = np.dtype([("point", "<u4"), ("frames", "<u4", 3)])
+LANDMARK = np.dtype([("point", "<u4"), ("frames", "<u4", 3), ("place_m", "<f4", 2)])
 VIEW = np.dtype([("frame", "<u4"), ("yaw_deg", "<f4")])
 
 
@@ -40,6 +41,15 @@ class EncoderId(Stored):
 
     def __str__(self) -> str:
         return f"{self.name} (weights {self.weights_sha256[:12]})" if self.weights_sha256 else self.name
+
+
+class FeaturesId(Stored):
+    """The local features that describe the points. The defaults are those of format 1."""
+
+    name: str = "sift"
+    weights_sha256: str = ""
+    network: str | None = None  # The map's own copy, so that a server downloads nothing.
+    focal_px: float = 300.0  # The usual focal length of the pictures in which they were found.
 
 
 class Capture(Stored):
@@ -74,7 +84,8 @@ class Manifest(Stored):
     origin: LocalFrame
     heading_sigma_deg: float = 0.0  # How well the map knows north.
     encoder: EncoderId
-    options: dict[str, str | float | bool]
+    features: FeaturesId = FeaturesId()
+    options: dict[str, JsonValue]
     captures: list[Capture]
     descriptor_sets: dict[str, DescriptorSet]
     files: dict[str, FileEntry] = {}

@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 from scipy.spatial import KDTree
 
-from alleyfix.arrays import Floats, Ints, Records
+from alleyfix.arrays import Floats, Ints
 from alleyfix.earth.geodesy import usual_gap_m
 from alleyfix.maps.version import MapVersion
 from alleyfix.signs import SIGNS, Sign, plain_text
@@ -47,14 +47,6 @@ class Site:
         gaps = edges[:, 1] - edges[:, 0]
         links = edges[gaps > REACH_STEPS]
         return np.vstack([edges[gaps == 1], links[np.unique(links[:, 0], return_index=True)[1]]])
-
-    @cached_property
-    def twins(self) -> Floats:
-        return self.version.array("twins.npy")
-
-    @cached_property
-    def landmarks(self) -> Records:
-        return self.version.array("landmarks.npy")
 
     @cached_property
     def spacing_m(self) -> float:

@@ -10,8 +10,9 @@ from filelock import FileLock, Timeout
 
 from alleyfix.errors import InputError, NotFoundError, UnavailableError
 from alleyfix.files import sha256_of, sync, write_text
+from alleyfix.maps.format1 import Format1
 from alleyfix.maps.manifest import FileEntry, Manifest
-from alleyfix.maps.version import MapVersion
+from alleyfix.maps.version import MapVersion, read_manifest
 
 VERSION = re.compile(r"[0-9a-f]{16}")
 
@@ -40,7 +41,7 @@ class MapFolder:
         version = version or self.current_version()
         if not VERSION.fullmatch(version) or not (self._versions / version).is_dir():
             raise NotFoundError(f"{self.path.name} has no version {version!r}")
-        return MapVersion(self._versions / version, trust_large)
+        return _opened(self._versions / version, trust_large)
 
     def claim(self) -> None:
         """Create the folder, or make sure that it is a map's: a build deletes what it takes for its own leftovers."""
@@ -80,7 +81,7 @@ class MapFolder:
             draft.rename(final)
             sync(self._versions)
         self._point_to(manifest.version)
-        return MapVersion(final)
+        return _opened(final)
 
     def history(self) -> list[str]:
         """The versions that are still here, in the order in which they were first published."""
@@ -106,9 +107,14 @@ class MapFolder:
         write_text(self._pointer, version + "\n")
 
 
+def _opened(folder: Path, trust_large: bool = False) -> MapVersion:
+    manifest = read_manifest(folder)
+    return (Format1 if manifest.format_version == 1 else MapVersion)(folder, manifest, trust_large)
+
+
 def _is_whole(folder: Path) -> bool:
     try:
-        version = MapVersion(folder)
+        version = _opened(folder)
         return all(version.path(name) for name in version.manifest.files)
     except InputError:
         return False

@@ -4,11 +4,11 @@ import json
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
-from alleyfix.arrays import Floats, Pixels, Records
+from alleyfix.arrays import Floats, Pixels
 from alleyfix.errors import InputError
+from alleyfix.features.models import LocalFeatures, find_features
 from alleyfix.files import sha256_of
+from alleyfix.maps.geometry import Geometry
 from alleyfix.maps.imagery import Imagery
 from alleyfix.maps.manifest import FORMAT_VERSION, PLAIN, Calibration, Manifest
 from alleyfix.maps.views import cut_views
@@ -18,73 +18,25 @@ LARGE_BYTES = 256 * 2**20
 NO_PLACE_TO_COMPARE = Calibration(wrong_level=0.6, spread=0.05)  # Then only a near copy of a view is believed.
 
 
-class Geometry:
-    """A folder of a map's tables, published or not."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def path(self, name: str) -> Path:
-        return self.folder / name
-
-    def array(self, name: str) -> Records:
-        """Mapped from disk, read-only."""
-        return np.asarray(np.load(self.path(name), mmap_mode="r", allow_pickle=False))
-
-    @cached_property
-    def frames(self) -> Records:
-        return self.array("frames.npy")
-
-    @cached_property
-    def views(self) -> Records:
-        return self.array("views.npy")
-
-    @cached_property
-    def frame_names(self) -> list[str]:
-        return list(json.loads(self.path("names.json").read_bytes()))
-
-    @cached_property
-    def view_headings_deg(self) -> Floats:
-        """NaN where the frame's heading is not known."""
-        headings: Floats = (self.frames["angles_deg"][self.views["frame"], 0] + self.views["yaw_deg"]) % 360
-        return headings
-
-    @cached_property
-    def has_points(self) -> bool:
-        return (self.folder / "points.npy").exists()
-
-    @cached_property
-    def points_m(self) -> Floats:
-        return self.array("points.npy")
-
-    @cached_property
-    def _observations(self) -> tuple[Records, Records]:
-        return self.array("sightings.npy"), self.array("sighting_starts.npy")
-
-    def observations(self, frame: int) -> Records:
-        """The points that a frame sees, each with its descriptor in that frame."""
-        table, starts = self._observations
-        return table[starts[frame] : starts[frame + 1]]
+def read_manifest(folder: Path) -> Manifest:
+    try:
+        fields = json.loads((folder / "manifest.json").read_bytes())
+        if fields["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{folder}: the map has format {fields['format_version']}; upgrade Alleyfix to open it")
+        return Manifest.model_validate(fields)
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(f"{folder}: the map is corrupt: manifest.json is missing or unreadable") from None
 
 
 class MapVersion(Geometry):
     """Each file's checksum is verified when the file is first used, unless it is large and those are trusted."""
 
-    def __init__(self, folder: Path, trust_large: bool = False) -> None:
-        super().__init__(folder)
-        self.version = folder.name
+    def __init__(self, folder: Path, manifest: Manifest, trust_large: bool = False) -> None:
+        super().__init__({name: folder / name for name in manifest.files}, find_features(manifest.features.name).width)
+        self.folder, self.manifest, self.version = folder, manifest, folder.name
         self._verified: set[str] = set()
         self._trust_large = trust_large
         self._imagery: dict[int, Imagery] = {}
-        try:
-            fields = json.loads((folder / "manifest.json").read_bytes())
-            if fields["format_version"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{folder}: the map has format {fields['format_version']}; upgrade Alleyfix to open it"
-                )
-            self.manifest = Manifest.model_validate(fields)
-        except (OSError, ValueError, KeyError, TypeError):
-            raise self._corrupt("manifest.json is missing or unreadable") from None
         for name, entry in self.manifest.files.items():
             path = folder / name
             if not path.resolve().is_relative_to(folder.resolve()):
@@ -122,6 +74,11 @@ class MapVersion(Geometry):
     @property
     def calibration(self) -> Calibration:
         return self.manifest.descriptor_sets[PLAIN].calibration or NO_PLACE_TO_COMPARE
+
+    @cached_property
+    def local_features(self) -> LocalFeatures:
+        stored = self.manifest.features
+        return LocalFeatures(find_features(stored.name), self.path(stored.network) if stored.network else None)
 
     def descriptors(self, descriptor_set: str) -> Floats:
         return self.array(self.manifest.descriptor_sets[descriptor_set].descriptors)

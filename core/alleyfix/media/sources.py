@@ -14,11 +14,12 @@ from alleyfix.fixes import Hints
 from alleyfix.formats import recording
 from alleyfix.formats.gpx import MAX_GAP_S, GpsTrack
 from alleyfix.formats.poses import interpolate
+from alleyfix.geometry.camera import Camera
 from alleyfix.media.photos import decode
 from alleyfix.media.projection import unstitched
 from alleyfix.media.tags import Tags, read_tags
 from alleyfix.media.video import RATE_HZ, began_at, duration_s, sample_video
-from alleyfix.rpc.wire import hints_from
+from alleyfix.rpc.wire import camera_from, hints_from
 
 PHOTO_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".heic", ".heif", ".webp", ".avif", ".tif", ".tiff", ".bmp"}
 VIDEO_SUFFIXES = {".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".3gp", ".mts", ".ts", ".flv", ".wmv", ".mpg"}
@@ -72,8 +73,15 @@ class WalkFrame:
     pixels: Pixels
     time_s: float = 0.0
     image: str = ""
-    focal_diagonals: float | None = None  # The focal length over the picture's diagonal.
+    focal_diagonals: float | None = None  # Short for camera.focal_diagonals, which counts if both are given.
     hints: Hints = field(default_factory=Hints)
+    camera: Camera = Camera()
+
+    @property
+    def stated_camera(self) -> Camera:
+        if self.focal_diagonals and math.isnan(self.camera.focal_diagonals):
+            return replace(self.camera, focal_diagonals=self.focal_diagonals)
+        return self.camera
 
 
 def photo_frame(file: InputFile, tags: Tags, max_side_px: int, time_s: float = 0.0) -> WalkFrame:
@@ -127,6 +135,7 @@ class Walk:
                     "",
                     each.focal_diagonals or None,
                     hints_from(each.hints),
+                    camera_from(each.camera),
                 )
                 for each in recording.recorded_frames(first)
             )

@@ -17,6 +17,7 @@ from alleyfix.files import InputFile
 from alleyfix.media.photos import MAX_PIXELS
 
 RATE_HZ = 2.0
+MAX_ASPECT = 4.0  # No camera's pixels are further from square, and stretching them would take that much memory.
 LAST_FRAME_REACH_S = 0.02  # A time this far past the last frame still means it.
 # Named, because FFmpeg would otherwise follow a playlist to other files and to the network.
 CONTAINERS = "mov,matroska,avi,mpegts,flv,asf,mpeg"
@@ -61,9 +62,17 @@ def _stated_duration_s(container: InputContainer) -> float:
     return (container.duration or 0) / av.time_base
 
 
-def upright(frame: av.VideoFrame) -> Pixels:
-    """RGB with the display rotation applied, which PyAV leaves to us."""
-    pixels = frame.to_ndarray(format="rgb24").astype(np.uint8, copy=False)
+def _pixel_aspect(container: InputContainer) -> float:
+    """A pixel's width over its height. A 2:1 picture may be a panorama, whose pixels mean angles whatever its tag."""
+    stream = container.streams.video[0]
+    aspect = float(stream.sample_aspect_ratio or 1)
+    return aspect if stream.width != 2 * stream.height and 1 / MAX_ASPECT <= aspect <= MAX_ASPECT else 1.0
+
+
+def upright(frame: av.VideoFrame, aspect: float) -> Pixels:
+    """RGB with square pixels and the display rotation applied, both of which PyAV leaves to us."""
+    width, height = max(frame.width, round(frame.width * aspect)), max(frame.height, round(frame.height / aspect))
+    pixels = frame.to_ndarray(format="rgb24", width=width, height=height).astype(np.uint8, copy=False)
     return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
 
 
@@ -89,6 +98,8 @@ def sample_video(
 ) -> Iterator[tuple[float, Pixels]]:
     """The frame nearest to each tick and to each extra time, once each, with its seconds from the first frame."""
     extra, tick = deque(sorted(also_at_s)), 0
+    with opened_video(file) as container:
+        aspect = _pixel_aspect(container)
     for current, following in pairwise(chain(_timed_frames(file), [None])):
         assert current is not None
         time_s, frame = current
@@ -99,7 +110,7 @@ def sample_video(
             wanted = True
             extra.popleft()
         if wanted:
-            yield round(time_s, 4), upright(frame)
+            yield round(time_s, 4), upright(frame, aspect)
 
 
 def frame_at(file: InputFile, time_s: float) -> Pixels:
@@ -112,6 +123,8 @@ def frame_at(file: InputFile, time_s: float) -> Pixels:
         container.seek(max(0, round((wanted_s - 1) * av.time_base)))
         for frame in container.decode(video=0):
             if frame.time >= wanted_s:
-                return upright(nearest if wanted_s <= (nearest.time + frame.time) / 2 else frame)
+                return upright(
+                    nearest if wanted_s <= (nearest.time + frame.time) / 2 else frame, _pixel_aspect(container)
+                )
             nearest = frame
-        return upright(nearest)
+        return upright(nearest, _pixel_aspect(container))

@@ -9,6 +9,7 @@ from alleyfix.arrays import Floats
 from alleyfix.earth.geodesy import LatLon
 from alleyfix.errors import InputError
 from alleyfix.fixes import Advice, Attitude, Coordinates, Fix, Hints, MapRef, Match, State
+from alleyfix.geometry.camera import Camera
 from alleyfix.maps.manifest import EncoderId
 from alleyfix.navigation.routes import Route, Turn
 from alleyfix.v1 import common_pb2, encoder_pb2, geo_pb2
@@ -62,6 +63,15 @@ def hints_from(message: geo_pb2.Hints) -> Hints:
         message.compass_deg if message.HasField("compass_deg") and abs(message.compass_deg) <= 720 else None,
         message.steps if message.HasField("steps") else None,
     )
+
+
+def camera_message(camera: Camera) -> geo_pb2.Camera | None:
+    stated = {name: value for name, value in vars(camera).items() if not math.isnan(value)}
+    return geo_pb2.Camera(**stated) if stated else None
+
+
+def camera_from(message: geo_pb2.Camera) -> Camera:
+    return Camera(**{field.name: value for field, value in message.ListFields()})
 
 
 def _coordinates_message(point: Coordinates | None) -> geo_pb2.Coordinates | None:

@@ -193,6 +193,71 @@ class Hints(_message.Message):
 Global___Hints: _TypeAlias = Hints  # noqa: Y015
 
 @_typing.final
+class Camera(_message.Message):
+    """A lens, as far as it is known. What is stated is a prior, and the rest is estimated. Lengths are in diagonals of the
+    upright picture, from its centre. docs/localisation.md gives the model.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FOCAL_DIAGONALS_FIELD_NUMBER: _builtins.int
+    CENTRE_X_FIELD_NUMBER: _builtins.int
+    CENTRE_Y_FIELD_NUMBER: _builtins.int
+    PIXEL_ASPECT_FIELD_NUMBER: _builtins.int
+    K1_FIELD_NUMBER: _builtins.int
+    K2_FIELD_NUMBER: _builtins.int
+    focal_diagonals: _builtins.float
+    """A 35 mm equivalent over 43.27."""
+    centre_x: _builtins.float
+    """The principal point: to the right, and down."""
+    centre_y: _builtins.float
+    pixel_aspect: _builtins.float
+    """A pixel's width over its height."""
+    k1: _builtins.float
+    """Radial distortion. A k1 of 0.3 is a barrel distortion of 30% at the corner."""
+    k2: _builtins.float
+    def __init__(
+        self,
+        *,
+        focal_diagonals: _builtins.float | None = ...,
+        centre_x: _builtins.float | None = ...,
+        centre_y: _builtins.float | None = ...,
+        pixel_aspect: _builtins.float | None = ...,
+        k1: _builtins.float | None = ...,
+        k2: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_centre_x", b"_centre_x", "_centre_y", b"_centre_y", "_focal_diagonals", b"_focal_diagonals", "_k1", b"_k1", "_k2", b"_k2", "_pixel_aspect", b"_pixel_aspect", "centre_x", b"centre_x", "centre_y", b"centre_y", "focal_diagonals", b"focal_diagonals", "k1", b"k1", "k2", b"k2", "pixel_aspect", b"pixel_aspect"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_centre_x", b"_centre_x", "_centre_y", b"_centre_y", "_focal_diagonals", b"_focal_diagonals", "_k1", b"_k1", "_k2", b"_k2", "_pixel_aspect", b"_pixel_aspect", "centre_x", b"centre_x", "centre_y", b"centre_y", "focal_diagonals", b"focal_diagonals", "k1", b"k1", "k2", b"k2", "pixel_aspect", b"pixel_aspect"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__centre_x: _TypeAlias = _typing.Literal["centre_x"]  # noqa: Y015
+    _WhichOneofArgType__centre_x: _TypeAlias = _typing.Literal["_centre_x", b"_centre_x"]  # noqa: Y015
+    _WhichOneofReturnType__centre_y: _TypeAlias = _typing.Literal["centre_y"]  # noqa: Y015
+    _WhichOneofArgType__centre_y: _TypeAlias = _typing.Literal["_centre_y", b"_centre_y"]  # noqa: Y015
+    _WhichOneofReturnType__focal_diagonals: _TypeAlias = _typing.Literal["focal_diagonals"]  # noqa: Y015
+    _WhichOneofArgType__focal_diagonals: _TypeAlias = _typing.Literal["_focal_diagonals", b"_focal_diagonals"]  # noqa: Y015
+    _WhichOneofReturnType__k1: _TypeAlias = _typing.Literal["k1"]  # noqa: Y015
+    _WhichOneofArgType__k1: _TypeAlias = _typing.Literal["_k1", b"_k1"]  # noqa: Y015
+    _WhichOneofReturnType__k2: _TypeAlias = _typing.Literal["k2"]  # noqa: Y015
+    _WhichOneofArgType__k2: _TypeAlias = _typing.Literal["_k2", b"_k2"]  # noqa: Y015
+    _WhichOneofReturnType__pixel_aspect: _TypeAlias = _typing.Literal["pixel_aspect"]  # noqa: Y015
+    _WhichOneofArgType__pixel_aspect: _TypeAlias = _typing.Literal["_pixel_aspect", b"_pixel_aspect"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__centre_x) -> _WhichOneofReturnType__centre_x | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__centre_y) -> _WhichOneofReturnType__centre_y | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__focal_diagonals) -> _WhichOneofReturnType__focal_diagonals | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__k1) -> _WhichOneofReturnType__k1 | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__k2) -> _WhichOneofReturnType__k2 | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__pixel_aspect) -> _WhichOneofReturnType__pixel_aspect | None: ...
+
+Global___Camera: _TypeAlias = Camera  # noqa: Y015
+
+@_typing.final
 class Frame(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -200,14 +265,17 @@ class Frame(_message.Message):
     TIME_S_FIELD_NUMBER: _builtins.int
     FOCAL_DIAGONALS_FIELD_NUMBER: _builtins.int
     HINTS_FIELD_NUMBER: _builtins.int
+    CAMERA_FIELD_NUMBER: _builtins.int
     image: _builtins.bytes
     """JPEG, PNG, WebP or HEIC. An EXIF orientation is honoured."""
     time_s: _builtins.float
     """The time of capture, on any clock that the whole walk shares."""
     focal_diagonals: _builtins.float
-    """The focal length over the picture's diagonal, if known: a 35 mm equivalent over 43.27."""
+    """Short for camera.focal_diagonals, which counts if both are given."""
     @_builtins.property
     def hints(self) -> Global___Hints: ...
+    @_builtins.property
+    def camera(self) -> Global___Camera: ...
     def __init__(
         self,
         *,
@@ -215,10 +283,11 @@ class Frame(_message.Message):
         time_s: _builtins.float = ...,
         focal_diagonals: _builtins.float | None = ...,
         hints: Global___Hints | None = ...,
+        camera: Global___Camera | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_focal_diagonals", b"_focal_diagonals", "focal_diagonals", b"focal_diagonals", "hints", b"hints"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_focal_diagonals", b"_focal_diagonals", "camera", b"camera", "focal_diagonals", b"focal_diagonals", "hints", b"hints"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_focal_diagonals", b"_focal_diagonals", "focal_diagonals", b"focal_diagonals", "hints", b"hints", "image", b"image", "time_s", b"time_s"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_focal_diagonals", b"_focal_diagonals", "camera", b"camera", "focal_diagonals", b"focal_diagonals", "hints", b"hints", "image", b"image", "time_s", b"time_s"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__focal_diagonals: _TypeAlias = _typing.Literal["focal_diagonals"]  # noqa: Y015
     _WhichOneofArgType__focal_diagonals: _TypeAlias = _typing.Literal["_focal_diagonals", b"_focal_diagonals"]  # noqa: Y015

@@ -102,6 +102,7 @@ class BuildRequest(_message.Message):
     GPX_OFFSET_S_FIELD_NUMBER: _builtins.int
     UPDATE_FIELD_NUMBER: _builtins.int
     ALL_VIEWS_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
     site: _builtins.str
     encoder: _builtins.str
     """Empty for the default on the encoder service's hardware."""
@@ -113,6 +114,8 @@ class BuildRequest(_message.Message):
     """Add to the site's current version, replacing the alleys that are walked again."""
     all_views: _builtins.bool
     """Encode every panorama, even on a large map."""
+    features: _builtins.str
+    """The local features: "sift" or "edgepoint2". Empty for the default."""
     @_builtins.property
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___UploadedFile]: ...
     @_builtins.property
@@ -136,10 +139,11 @@ class BuildRequest(_message.Message):
         gpx_offset_s: _builtins.float = ...,
         update: _builtins.bool = ...,
         all_views: _builtins.bool = ...,
+        features: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_gcp_accuracy_m", b"_gcp_accuracy_m", "gcp", b"gcp", "gcp_accuracy_m", b"gcp_accuracy_m", "gpx", b"gpx", "poses", b"poses"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gcp_accuracy_m", b"_gcp_accuracy_m", "all_views", b"all_views", "encoder", b"encoder", "gcp", b"gcp", "gcp_accuracy_m", b"gcp_accuracy_m", "gpx", b"gpx", "gpx_offset_s", b"gpx_offset_s", "poses", b"poses", "site", b"site", "sources", b"sources", "update", b"update"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gcp_accuracy_m", b"_gcp_accuracy_m", "all_views", b"all_views", "encoder", b"encoder", "features", b"features", "gcp", b"gcp", "gcp_accuracy_m", b"gcp_accuracy_m", "gpx", b"gpx", "gpx_offset_s", b"gpx_offset_s", "poses", b"poses", "site", b"site", "sources", b"sources", "update", b"update"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__gcp_accuracy_m: _TypeAlias = _typing.Literal["gcp_accuracy_m"]  # noqa: Y015
     _WhichOneofArgType__gcp_accuracy_m: _TypeAlias = _typing.Literal["_gcp_accuracy_m", b"_gcp_accuracy_m"]  # noqa: Y015

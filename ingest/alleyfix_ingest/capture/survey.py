@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from alleyfix.media.photos import decode, shrink
 from alleyfix.media.projection import Projection, projection_of, unstitched
 from alleyfix.media.sources import in_name_order, is_video, photo_times_s
 from alleyfix.media.tags import read_tags
-from alleyfix.media.video import RATE_HZ, duration_s, sample_video
+from alleyfix.media.video import RATE_HZ, began_at, duration_s, sample_video
 from alleyfix.progress import Reporter
 from alleyfix_ingest.stages import Stages
 
@@ -51,6 +52,7 @@ class Shot:
     angles_deg: tuple[float, float, float] = (math.nan, math.nan, math.nan)
     focal_diagonals: float | None = None
     sphere_crop: tuple[float, float, float] | None = None
+    taken: datetime | None = None  # Without a zone where the camera recorded none.
 
     @property
     def has_rays(self) -> bool:
@@ -97,6 +99,9 @@ class Survey(ExitStack):
         first = self.captures[capture][0]
         return first if is_video(first) else None
 
+    def stored_size(self, shot: int) -> tuple[int, int]:
+        return self._imagery[self.shots[shot].capture].size(self.shots[shot].id)
+
     def pixels(self, shot: int, max_side_px: int | None = None) -> Pixels:
         return self._imagery[self.shots[shot].capture].pixels(self.shots[shot].id, max_side_px)
 
@@ -134,7 +139,7 @@ def _store_video(
     *,
     options: CaptureOptions,
 ) -> list[Shot]:
-    shots, seen = [], Counter[Projection]()
+    shots, seen, began = [], Counter[Projection](), began_at(file)
     expected = math.ceil(duration_s(file) * options.rate_hz)
     for time_s, pixels in reporter.track(
         f"Reading {file.name}", sample_video(file, extra_s, options.rate_hz), expected
@@ -144,7 +149,16 @@ def _store_video(
         if seen[Projection.DUAL_FISHEYE] > max(10, seen.total() / 2):
             break
         name, size = f"{file.name}@{time_s}", (pixels.shape[1], pixels.shape[0])
-        shots.append(Shot(_frame_id(digest, name), name, time_s, size, panoramic=False))
+        shots.append(
+            Shot(
+                _frame_id(digest, name),
+                name,
+                time_s,
+                size,
+                panoramic=False,
+                taken=began and began + timedelta(seconds=time_s),
+            )
+        )
         imagery.add(
             shots[-1].id,
             shrink(pixels, options.panorama_width_px if size[0] > 1.9 * size[1] else options.photo_side_px),
@@ -190,6 +204,7 @@ def _store_photos(
             tagged.angles_deg,
             tagged.focal_diagonals,
             tagged.sphere_crop,
+            tagged.taken,
         )
 
 

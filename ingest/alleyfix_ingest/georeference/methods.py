@@ -33,25 +33,24 @@ def by_poses(work: Reconstruction, poses: Mapping[int, Pose], origin: LocalFrame
     placement = Placement.of(survey, poses, Findings(placed_by="poses", frames=len(survey.shots)), origin)
     cameras = placement.cameras()
     usable = [shot for shot in cameras.shots.tolist() if survey.shots[shot].has_rays] if cameras else []
-    matched = work.matched(usable) if len(usable) >= options.tracks.min_views else None
+    features = work.view_features(cameras) if cameras and len(usable) >= options.tracks.min_views else None
+    matched = work.matched(features, usable) if features else None
 
     def write(folder: Path) -> None:
         result, still = placement, set[int]()
-        if cameras and matched:
+        if cameras and features and matched:
             found = Matched.load(matched)
             pairs = [
                 pair
                 for pair in found.pairs
-                if agrees(cameras, work.features, pair, options.given.tolerance_rad).mean() > options.given.min_agreeing
+                if agrees(cameras, features, pair, options.given.tolerance_rad).mean() > options.given.min_agreeing
             ]
             still = set(found.still) & loitering(survey, cameras, options=options.stretches)
             result = Placement.of(
                 survey, {shot: poses[shot] for shot in poses.keys() - still}, placement.findings, placement.origin
             )
             if len(pairs) > len(found.pairs) / 2:
-                result = result.with_points(
-                    Pieces(cameras, work.features, pairs, options.given.sigmas, options=options)
-                )
+                result = result.with_points(Pieces(cameras, features, pairs, options.given.sigmas, options=options))
         causes = dict.fromkeys(set(range(len(survey.shots))) - poses.keys(), "the poses do not cover it")
         result.findings.still_frames, result.findings.stretches = (
             len(still),
@@ -72,7 +71,7 @@ def by_control_points(work: Reconstruction, listed: ControlList, sigma_m: float,
     positions_m = origin.local(geodetic)
     positions_m[np.isnan(geodetic[:, 2]), 2] = np.nan
     controls = control.Controls([point.name for point in listed.points], positions_m, sigma_m, rays, work.ups)
-    matched = work.matched(work.panoramas, {ray.shot for ray in rays})
+    matched = work.matched(work.features, work.panoramas, {ray.shot for ray in rays})
     floating = work.floating(matched)
 
     def stands_alone(model: Model) -> bool:
@@ -163,7 +162,7 @@ def by_gps(work: Reconstruction, fixes: Mapping[int, Pose], given: LocalFrame | 
     ]:
         raise no_position(missing, "there is no GPS fix; pass --gcp, --poses or --gpx")
     origin = given or LocalFrame.around(np.array([pose.geodetic for pose in fixes.values()]))
-    matched = work.matched(work.panoramas) if len(work.panoramas) >= options.tracks.min_views else None
+    matched = work.matched(work.features, work.panoramas) if len(work.panoramas) >= options.tracks.min_views else None
     floating = work.floating(matched) if matched else None
 
     def write(folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from datetime import UTC
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,9 @@ class Placement:
         for name in ("id", "capture", "time_s", "focal_diagonals", "panoramic"):
             frames[name] = [getattr(survey.shots[shot], name) for shot in shots]
         frames["position_m"], frames["has_height"] = origin.local(geodetic), np.isfinite(geodetic[:, 2])
+        taken = [survey.shots[shot].taken for shot in shots]
+        frames["taken_s"] = [time.replace(tzinfo=time.tzinfo or UTC).timestamp() if time else np.nan for time in taken]
+        frames["has_time_zone"] = [bool(time and time.tzinfo) for time in taken]
         frames["angles_deg"] = [poses[shot].angles_deg for shot in shots]
         frames["radius_m"] = [poses[shot].radius_m for shot in shots]
         return cls(origin, np.array(shots), frames, findings)

@@ -1,13 +1,12 @@
 """The stages that turn views into a map's descriptor set: the vocabulary, the descriptors and their index."""
 
-import hashlib
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from alleyfix.arrays import Floats, Records
+from alleyfix.arrays import Floats
 from alleyfix.localisation.calibration import calibrate
 from alleyfix.maps.manifest import LANDMARKS, PLAIN, DescriptorSet
 from alleyfix.maps.search import read_index
@@ -17,13 +16,9 @@ from alleyfix_ingest.indexing import compression
 from alleyfix_ingest.indexing.describe import Describer
 from alleyfix_ingest.indexing.vlad import fit_vlad
 from alleyfix_ingest.options import BuildOptions
-from alleyfix_ingest.stages import Stages
+from alleyfix_ingest.stages import Stages, digest
 
 Files = dict[str, Path]
-
-
-def digest(*arrays: Records) -> str:
-    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
 
 
 def describe(

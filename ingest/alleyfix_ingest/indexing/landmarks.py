@@ -8,10 +8,10 @@ import faiss
 import numpy as np
 
 from alleyfix.arrays import Floats, Ints, unit
-from alleyfix.features.matching import as_vectors
+from alleyfix.features.keypoints import as_vectors
+from alleyfix.maps.geometry import Geometry
 from alleyfix.maps.manifest import LANDMARK
 from alleyfix.maps.search import fill
-from alleyfix.maps.version import Geometry
 from alleyfix_ingest.indexing import compression
 from alleyfix_ingest.indexing.compression import CompressionOptions
 from alleyfix_ingest.stages import mapped_array
@@ -40,23 +40,25 @@ class Earlier:
     index: Any
 
 
-def _summarise(geometry: Geometry, means: Floats) -> Ints:
-    """Fills in each point's mean descriptor, and returns three frames that see it, spread along its track."""
+def _summarise(geometry: Geometry, means: Floats) -> tuple[Ints, Floats]:
+    """Fills in each point's mean descriptor, and returns three frames that see it along its track, and its position."""
     rows, count = range(len(geometry.frames)), len(means)
     totals, so_far = np.zeros((2, count), np.int32)
+    points_m = np.zeros((count, 3), np.float32)
     for seen in map(geometry.observations, rows):
-        means[seen["point"]] += as_vectors(seen["descriptor"])
-        totals[seen["point"]] += 1
+        means[seen.numbers] += as_vectors(seen.descriptors)
+        points_m[seen.numbers] = seen.positions_m
+        totals[seen.numbers] += 1
     for start in range(0, count, ROWS_AT_ONCE):
         means[start : start + ROWS_AT_ONCE] = unit(means[start : start + ROWS_AT_ONCE])
     frames = np.zeros((count, *LANDMARK["frames"].shape), np.uint32)
     shares = (np.arange(frames.shape[1]) + 0.5) / frames.shape[1]
     for row in rows:
-        points = geometry.observations(row)["point"]
+        points = geometry.observations(row).numbers
         due, slots = np.nonzero(so_far[points, None] == (totals[points, None] * shares).astype(int))
         frames[points[due], slots] = row
         so_far[points] += 1
-    return frames
+    return frames, points_m
 
 
 def _twin_similarities(
@@ -64,7 +66,7 @@ def _twin_similarities(
 ) -> tuple[Floats, Floats]:
     """Each point's best similarity to a point elsewhere, and the centres of the search's cells."""
     cells = len(earlier.cells) if earlier else max(1, round(len(means) ** 0.5))
-    index = faiss.index_factory(128, f"IVF{cells},SQ8", faiss.METRIC_INNER_PRODUCT)
+    index = faiss.index_factory(means.shape[1], f"IVF{cells},SQ8", faiss.METRIC_INNER_PRODUCT)
     index.cp.min_points_per_centroid, index.nprobe, index.by_residual = 1, options.probes, False
     twins, known = np.zeros(len(means), np.float32), len(earlier.twins) if earlier else 0
     if earlier:
@@ -87,18 +89,18 @@ def _twin_similarities(
 def write_landmarks(
     geometry: Geometry, folder: Path, earlier: Earlier | None = None, *, options: LandmarkOptions
 ) -> None:
-    means = mapped_array(folder / "means.npy", np.float32, (len(geometry.points_m), 128))
-    frames = _summarise(geometry, means)
-    twins, cells = _twin_similarities(geometry.points_m, means, earlier, options=options)
+    means = mapped_array(folder / "means.npy", np.float32, (geometry.point_count, geometry.width))
+    frames, points_m = _summarise(geometry, means)
+    twins, cells = _twin_similarities(points_m, means, earlier, options=options)
     chosen = np.flatnonzero(twins <= np.quantile(twins, options.landmark_share))
-    stored = mapped_array(folder / "landmark_descriptors.npy", np.float16, (len(chosen), 128))
+    stored = mapped_array(folder / "landmark_descriptors.npy", np.float16, (len(chosen), geometry.width))
     for start in range(0, len(chosen), ROWS_AT_ONCE):
         stored[start : start + ROWS_AT_ONCE] = means[chosen[start : start + ROWS_AT_ONCE]]
     stored.flush()
     del means
     (folder / "means.npy").unlink()
     landmarks = np.empty(len(chosen), LANDMARK)
-    landmarks["point"], landmarks["frames"] = chosen, frames[chosen]
+    landmarks["point"], landmarks["frames"], landmarks["place_m"] = chosen, frames[chosen], points_m[chosen, :2]
     for name, table in (("twins", twins.astype(np.float16)), ("landmarks", landmarks), ("landmark_cells", cells)):
         np.save(folder / f"{name}.npy", table)
     if len(chosen) > options.compression.most_exact_landmarks:

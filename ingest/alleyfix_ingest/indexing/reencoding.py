@@ -12,9 +12,9 @@ from alleyfix.progress import Reporter
 from alleyfix.rpc.encoding import EncoderClient
 from alleyfix_ingest.capture.masks import Masks, write_masks
 from alleyfix_ingest.indexing.describe import Describer, plan_views
-from alleyfix_ingest.indexing.descriptor_sets import describe, digest, view_set
+from alleyfix_ingest.indexing.descriptor_sets import describe, view_set
 from alleyfix_ingest.options import BuildOptions
-from alleyfix_ingest.stages import Stages
+from alleyfix_ingest.stages import Stages, digest
 
 
 def reencode(base: MapVersion, name: str, folder: MapFolder, encoder: EncoderClient, reporter: Reporter) -> MapVersion:

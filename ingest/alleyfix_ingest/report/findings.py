@@ -27,6 +27,7 @@ class Stretch(BaseModel):
 
 class Findings(BaseModel):
     placed_by: str
+    features: str = ""  # The local features of its 3D points, if it has any.
     frames: int = 0
     still_frames: int = 0
     loop_pairs: int = 0

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.collections import LineCollection
 
 from alleyfix.arrays import Ints
-from alleyfix.maps.version import Geometry
+from alleyfix.maps.geometry import Geometry
 from alleyfix.pages import new_plan, plot_url, render
 from alleyfix_ingest.georeference.placement import Placement
 

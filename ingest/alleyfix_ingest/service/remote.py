@@ -46,6 +46,7 @@ def build_remotely(job: BuildJob, server: Server, site: str, reporter: Reporter)
             gpx_offset_s=job.gpx_offset_s,
             update=job.update,
             all_views=job.all_views,
+            features=job.features,
         )
         for event in stub.Build(request, **terms(server, None)):
             if event.HasField("progress"):

@@ -17,6 +17,7 @@ from alleyfix.maps.catalog import Catalog
 from alleyfix.progress import Reporter
 from alleyfix.rpc import wire
 from alleyfix.rpc.encoding import EncoderClient
+from alleyfix.runtime import Device
 from alleyfix.v1 import ingest_pb2, ingest_pb2_grpc
 from alleyfix_ingest.job import DEFAULT_GCP_ACCURACY_M, BuildJob
 from alleyfix_ingest.pipeline import build_map
@@ -43,8 +44,8 @@ class _Forwarder(Reporter):
 
 
 class IngestService(ingest_pb2_grpc.IngestServiceServicer):
-    def __init__(self, catalog: Catalog, encoder: EncoderClient) -> None:
-        self._catalog, self._encoder = catalog, encoder
+    def __init__(self, catalog: Catalog, encoder: EncoderClient, device: Device) -> None:
+        self._catalog, self._encoder, self._device = catalog, encoder, device
         self._builds = threading.Semaphore(MOST_BUILDS)
 
     @contextmanager
@@ -86,6 +87,8 @@ class IngestService(ingest_pb2_grpc.IngestServiceServicer):
             request.gpx_offset_s,
             request.update,
             request.all_views,
+            request.features,
+            self._device,
         )
         forwarder = _Forwarder()
         context.add_callback(forwarder.cancelled.set)

@@ -1,77 +1,68 @@
 """Every shot's local features, as rays in its camera's frame, kept on disk."""
 
 import math
-from functools import partial
+from collections.abc import Iterable
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from alleyfix.arrays import Floats, Ints, Records
-from alleyfix.features.matching import as_vectors
-from alleyfix.features.sift import detect, flatten_light
-from alleyfix.geometry.panoramas import panorama_rays, pinhole_rays
+from alleyfix.features.keypoints import as_vectors, quantised
+from alleyfix.features.models import SIFT
+from alleyfix.features.sift import sift
+from alleyfix.geometry.panoramas import panorama_rays
 from alleyfix.media.photos import grey
-from alleyfix.progress import Reporter
 from alleyfix_ingest.capture.masks import Masks
 from alleyfix_ingest.capture.survey import Survey
-from alleyfix_ingest.parallel import in_parallel
-from alleyfix_ingest.sfm.options import SfmOptions
+from alleyfix_ingest.sfm.options import FeatureOptions
 
-PANORAMA_WIDTH_PX = 1536
-PIXEL_RAD = 2 * math.pi / PANORAMA_WIDTH_PX
+PANORAMA_WIDTH_PX = 1536  # SIFT doubles its input, so this keeps most of a 4K frame's corners.
 SEAM_PX = 48
-FEATURE = np.dtype([("ray", "<f4", 3), ("size_rad", "<f4"), ("descriptor", "u1", 128)])
 
 
-def _of_shot(survey: Survey, masks: Masks, number: int, *, options: SfmOptions) -> Records:
-    shot = survey.shots[number]
-    if shot.panoramic:
-        size = PANORAMA_WIDTH_PX, PANORAMA_WIDTH_PX // 2
-        top, bottom = (
-            round((90 - angle_deg) / 180 * size[1])
-            for angle_deg in (options.features.highest_deg, options.features.lowest_deg)
-        )
-        band = cv2.resize(grey(survey.pixels(number)), size, interpolation=cv2.INTER_AREA)[top:bottom]
-        padding = (0, 0), (SEAM_PX, SEAM_PX)
-        allowed = np.pad(~masks.carried(number, size)[top:bottom], padding).astype(np.uint8)
-        found = detect(
-            np.pad(flatten_light(band.astype(np.float32)), padding, "wrap"), options.features.per_shot, allowed
-        )
-        rays, pixel_rad = panorama_rays(found.pixels + np.array([-SEAM_PX, top]), size[0]), PIXEL_RAD
-    elif shot.focal_diagonals:
-        picture = grey(survey.pixels(number, options.features.photo_side_px))
-        found, focal_px = (
-            detect(flatten_light(picture.astype(np.float32)), options.features.per_shot),
-            shot.focal_diagonals * math.hypot(*picture.shape),
-        )
-        rays, pixel_rad = pinhole_rays(found.pixels, (picture.shape[1], picture.shape[0]), focal_px), 1 / focal_px
-    else:
-        return np.empty(0, FEATURE)
-    features = np.empty(len(rays), FEATURE)
-    features["ray"], features["size_rad"], features["descriptor"] = rays, found.sizes_px * pixel_rad, found.descriptors
-    return features
+def feature_type(width: int) -> np.dtype[np.void]:
+    return np.dtype([("ray", "<f4", 3), ("sigma_rad", "<f4"), ("descriptor", "i1", width)])
 
 
-def write_features(survey: Survey, masks: Masks, reporter: Reporter, folder: Path, *, options: SfmOptions) -> None:
-    starts, shots = [0], range(len(survey.shots))
+def feature_table(rays: Floats, sigmas_rad: Floats, vectors: Floats) -> Records:
+    table = np.empty(len(rays), feature_type(vectors.shape[1]))
+    table["ray"], table["sigma_rad"], table["descriptor"] = rays, sigmas_rad, quantised(vectors)
+    return table
+
+
+def sphere_features(survey: Survey, masks: Masks, number: int, *, options: FeatureOptions) -> Records:
+    """SIFT on a whole panorama, which needs no pose. A flat picture has none."""
+    if not survey.shots[number].panoramic:
+        return np.empty(0, feature_type(SIFT.width))
+    size = PANORAMA_WIDTH_PX, PANORAMA_WIDTH_PX // 2
+    top, bottom = (round((90 - angle_deg) / 180 * size[1]) for angle_deg in (options.highest_deg, options.lowest_deg))
+    band = cv2.resize(grey(survey.pixels(number)), size, interpolation=cv2.INTER_AREA)[top:bottom]
+    padding = (0, 0), (SEAM_PX, SEAM_PX)
+    allowed = np.pad(~masks.carried(number, size)[top:bottom], padding).astype(np.uint8)
+    found = sift(np.pad(band.astype(np.float32), padding, "wrap"), options.per_shot, allowed)
+    rays = panorama_rays(found.pixels + np.array([-SEAM_PX, top]), size[0])
+    return feature_table(rays, found.sigmas_px * 2 * math.pi / size[0], found.vectors)
+
+
+def write_features(tables: Iterable[Records], folder: Path) -> None:
+    """From one table for each of the survey's shots."""
+    starts = [0]
     with (folder / "features.bin").open("wb") as file:
-        for features in reporter.track(
-            "Finding features", in_parallel(partial(_of_shot, survey, masks, options=options), shots), len(shots)
-        ):
-            file.write(features.tobytes())
-            starts.append(starts[-1] + len(features))
-        file.write(bytes(FEATURE.itemsize))  # An empty file cannot be mapped.
+        for table in tables:
+            file.write(table.tobytes())
+            starts.append(starts[-1] + len(table))
+        file.write(bytes(table.itemsize))  # An empty file cannot be mapped.
     np.save(folder / "starts.npy", starts)
 
 
 class Features:
     """A feature's id is its row among all the survey's."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, width: int) -> None:
         self.folder = folder
         self.starts: Ints = np.load(folder / "starts.npy")
-        self.table: Records = np.asarray(np.memmap(folder / "features.bin", FEATURE, "r"))
+        self.table: Records = np.asarray(np.memmap(folder / "features.bin", feature_type(width), "r"))
 
     def ids(self, shot: int) -> Ints:
         """Strongest first."""
@@ -87,5 +78,5 @@ class Features:
         return as_vectors(self.table["descriptor"][ids])
 
     def sigmas_rad(self, ids: Ints) -> Floats:
-        """How well each is located: to a fraction of a pixel, and less well if it is large."""
-        return np.asarray(np.hypot(0.35 * PIXEL_RAD, 0.06 * self.table["size_rad"][ids]), np.float64)
+        """How well each is located."""
+        return np.asarray(self.table["sigma_rad"][ids], np.float64)

@@ -9,9 +9,19 @@ class FeatureOptions:
     """The SIFT features that a survey is reconstructed from."""
 
     per_shot: int = 4500  # The strongest are kept.
-    photo_side_px: int = 800  # A flat photo's longer side.
     highest_deg: int = 62  # Nearer to the poles, a panorama distorts too much to match.
     lowest_deg: int = -62  # Likewise.
+
+
+@dataclass(frozen=True)
+class ViewFeatureOptions:
+    """The local features that a map is searched by."""
+
+    rise: float = 1.4  # A side view reaches this far up and down a wall that is a metre away.
+    margin_px: int = 16  # So that a feature at a view's edge has its surroundings.
+    most_enlarged: float = 1.5  # A coarse panorama's views are at most this much finer than it is.
+    per_side: int = 2000  # The strongest are kept.
+    per_photo: int = 6000
 
 
 @dataclass(frozen=True)
@@ -19,6 +29,7 @@ class PairOptions:
     """Matching the frames along a walk."""
 
     neighbours: int = 3  # Each moving frame is matched with this many before it.
+    ratio: float = 0.85  # Lowe's.
     min_features: int = 60  # A frame with fewer is dark or blank.
     min_inliers: int = 40  # Fewer can fit a relative pose by chance.
     max_blank_shots: int = 4  # After a longer blackout, whatever matches may be the next bay of a repeating wall.
@@ -133,6 +144,7 @@ class StretchOptions:
 @dataclass(frozen=True)
 class SfmOptions:
     features: FeatureOptions = FeatureOptions()
+    view_features: ViewFeatureOptions = ViewFeatureOptions()
     pairs: PairOptions = PairOptions()
     tracks: TrackOptions = TrackOptions()
     mapper: MapperOptions = MapperOptions()

@@ -41,14 +41,14 @@ def ransac_options(max_error: float) -> pycolmap.RANSACOptions:
     )
 
 
-def match_ids(features: Features, first: Ints, second: Ints) -> Ints:
-    rows, _ = match(features.vectors(first), features.vectors(second))
+def match_ids(features: Features, first: Ints, second: Ints, ratio: float) -> Ints:
+    rows, _ = match(features.vectors(first), features.vectors(second), ratio)
     return np.column_stack([first[rows[:, 0]], second[rows[:, 1]]])
 
 
 def verify(features: Features, shots: tuple[int, int], *, options: SfmOptions) -> Pair | None:
     """The matches that fit one relative pose."""
-    ids = match_ids(features, *map(features.ids, shots))
+    ids = match_ids(features, features.ids(shots[0]), features.ids(shots[1]), options.pairs.ratio)
     if len(ids) < options.pairs.min_inliers:
         return None
     first, second = (sphere_pixels(features.rays(column)) for column in ids.T)
@@ -64,6 +64,7 @@ def is_still(features: Features, first: int, second: int, *, options: SfmOptions
         features,
         features.ids(first)[: options.pairs.still_features],
         features.ids(second)[: options.pairs.still_features],
+        options.pairs.ratio,
     )
     if len(ids) < options.pairs.min_inliers:
         return False

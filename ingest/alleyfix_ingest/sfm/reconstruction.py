@@ -7,19 +7,24 @@ from pathlib import Path
 
 import numpy as np
 
-from alleyfix.arrays import Floats, Pixels
+from alleyfix.arrays import Floats, Pixels, Records
+from alleyfix.features.keypoints import Extractor
+from alleyfix.features.models import SIFT, LocalFeatures
 from alleyfix.geometry.rotations import rotation_from
 from alleyfix.progress import Reporter
+from alleyfix.runtime import Device, provider_for
 from alleyfix_ingest.capture.masks import MaskOptions, Masks, write_masks
 from alleyfix_ingest.capture.survey import Survey
-from alleyfix_ingest.sfm.features import Features, write_features
+from alleyfix_ingest.parallel import in_parallel
+from alleyfix_ingest.sfm.features import Features, sphere_features, write_features
 from alleyfix_ingest.sfm.joins import join_parts
 from alleyfix_ingest.sfm.loops import close_loops
 from alleyfix_ingest.sfm.mapper import reconstruct, refine
 from alleyfix_ingest.sfm.model import Model
 from alleyfix_ingest.sfm.options import SfmOptions
 from alleyfix_ingest.sfm.pairs import Matched, Pair, match_walks
-from alleyfix_ingest.stages import Stages
+from alleyfix_ingest.sfm.view_features import ViewFeatures, view_turns
+from alleyfix_ingest.stages import Stages, digest
 
 
 @dataclass(frozen=True)
@@ -32,10 +37,17 @@ class Components:
 
 class Reconstruction:
     def __init__(
-        self, survey: Survey, stages: Stages, reporter: Reporter, options: SfmOptions, masking: MaskOptions
+        self,
+        survey: Survey,
+        stages: Stages,
+        reporter: Reporter,
+        options: SfmOptions,
+        masking: MaskOptions,
+        local_features: LocalFeatures,
+        device: Device,
     ) -> None:
         self.survey, self.stages, self.reporter = survey, stages, reporter
-        self.options, self._masking = options, masking
+        self.options, self._masking, self.local_features, self._device = options, masking, local_features, device
 
     @cached_property
     def masks(self) -> Masks:
@@ -50,21 +62,40 @@ class Reconstruction:
 
     @cached_property
     def features(self) -> Features:
-        write = partial(write_features, self.survey, self.masks, self.reporter, options=self.options)
-        return Features(self.stages.run("features", self.masks.folder, write, self.options.features))
+        """Those that the poses are worked out from."""
+        find = partial(sphere_features, self.survey, self.masks, options=self.options.features)
+        write = partial(self._write_features, "Finding features", find)
+        return Features(self.stages.run("features", self.masks.folder, write, self.options.features), SIFT.width)
+
+    @cached_property
+    def extractor(self) -> Extractor:
+        return self.local_features.extractor(provider_for(self._device))
+
+    def view_features(self, cameras: Model) -> Features:
+        """Those that the map is searched by. They need to know which way is up, and which way the walk goes."""
+        model, options, turns = self.local_features.model, self.options.view_features, view_turns(cameras)
+        by_shot = dict(zip(cameras.shots.tolist(), turns, strict=True))
+        finder = ViewFeatures(self.survey, self.masks, model, self.extractor, options)
+        write = partial(self._write_features, "Describing the walls", lambda shot: finder.of(shot, by_shot.get(shot)))
+        resolution = model.name, model.sha256, model.view_focal_px, model.photo_diagonal_px
+        inputs = [self.masks.folder, resolution, digest(cameras.shots, turns)]
+        return Features(self.stages.run("view_features", inputs, write, options), model.width)
+
+    def _write_features(self, stage: str, find: Callable[[int], Records], folder: Path) -> None:
+        shots = range(len(self.survey.shots))
+        write_features(self.reporter.track(stage, in_parallel(find, shots), len(shots)), folder)
 
     @cached_property
     def ups(self) -> Floats:
         """(shots, 3): the vertical in each camera's frame by its tags, or else as if it were level."""
         return rotation_from([shot.angles_deg for shot in self.survey.shots])[:, 2]
 
-    def matched(self, shots: Collection[int], needed: Collection[int] = ()) -> Path:
+    def matched(self, features: Features, shots: Collection[int], needed: Collection[int] = ()) -> Path:
         """The stage that matches these shots along each capture."""
         walks = [
             [shot for shot in sorted(shots) if self.survey.shots[shot].capture == capture]
             for capture in range(len(self.survey.captures))
         ]
-        features = self.features
 
         def write(keep: Collection[int], folder: Path) -> None:
             match_walks(features, walks, keep, self.reporter, options=self.options).save(folder)

@@ -8,15 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from alleyfix.arrays import Ints
-from alleyfix.maps.manifest import LANDMARKS, OBSERVATION, PLAIN
+from alleyfix.maps.geometry import Geometry
+from alleyfix.maps.manifest import LANDMARKS, PLAIN, Capture
+from alleyfix.maps.pieces import PIECES, write_piece
 from alleyfix.maps.search import read_index
-from alleyfix.maps.version import Geometry, MapVersion
+from alleyfix.maps.version import MapVersion
 from alleyfix.signs import SIGNS
 from alleyfix_ingest.indexing.landmarks import Earlier, write_landmarks
 from alleyfix_ingest.indexing.signs import merged
 from alleyfix_ingest.options import BuildOptions
-from alleyfix_ingest.stages import mapped_array
-from alleyfix_ingest.update.overlap import Overlap
+from alleyfix_ingest.stages import mapped_array, outputs
+from alleyfix_ingest.update.overlap import Overlap, overlap_of
 
 ROWS_AT_ONCE = 4096
 
@@ -25,8 +27,15 @@ ROWS_AT_ONCE = 4096
 class Merge:
     old: MapVersion
     new: Geometry
-    overlap: Overlap
     options: BuildOptions
+
+    @cached_property
+    def overlap(self) -> Overlap:
+        return overlap_of(self.old, self.new, options=self.options.overlap)
+
+    @property
+    def kept_captures(self) -> list[Capture]:
+        return [self.old.manifest.captures[number] for number in self.captures]
 
     @cached_property
     def kept(self) -> Ints:
@@ -43,8 +52,8 @@ class Merge:
         replaced = self.overlap.replaced
         return np.where(replaced, len(self.kept) + self.overlap.nearest, (~replaced).cumsum() - 1)
 
-    def write(self, descriptors: Path, signs: Path, folder: Path) -> None:
-        """`descriptors` and `signs` are the new walk's files."""
+    def write(self, descriptors: Path, folder: Path) -> None:
+        """`descriptors` is the new walk's file."""
         old, new, first_new = self.old, self.new, len(self.kept)
         frames = np.concatenate([old.frames[self.kept], new.frames])
         frames["capture"][:first_new] = np.searchsorted(self.captures, frames["capture"][:first_new])
@@ -59,7 +68,10 @@ class Merge:
         np.save(folder / "edges.npy", np.unique(edges[edges[:, 0] < edges[:, 1]], axis=0).astype(np.uint32))
 
         before = SIGNS.validate_json(old.path("signs.json").read_bytes())
-        after = [replace(sign, frame=first_new + sign.frame) for sign in SIGNS.validate_json(signs.read_bytes())]
+        after = [
+            replace(sign, frame=first_new + sign.frame)
+            for sign in SIGNS.validate_json(new.path("signs.json").read_bytes())
+        ]
         standing = [
             replace(sign, frame=int(self.rows[sign.frame])) for sign in before if not self.overlap.replaced[sign.frame]
         ]
@@ -67,8 +79,7 @@ class Merge:
             SIGNS.dump_json(merged([(sign, 0.0) for sign in after + standing], options=self.options.signs))
         )
         self._write_views(descriptors, folder)
-        if old.has_points or new.has_points:
-            self._write_points(folder)
+        self._write_points(folder)
 
     def _write_views(self, descriptors: Path, folder: Path) -> None:
         kept = np.flatnonzero(~self.overlap.replaced[self.old.views["frame"]])
@@ -84,27 +95,31 @@ class Merge:
         stored.flush()
 
     def _write_points(self, folder: Path) -> None:
-        """A point stays for as long as a frame sees it."""
-        old, new, nothing = self.old, self.new, np.empty(0, OBSERVATION)
-        before = [old.observations(row) if old.has_points else nothing for row in self.kept]
-        after = [new.observations(row) if new.has_points else nothing for row in range(len(new.frames))]
-        old_m, new_m = (each.points_m if each.has_points else np.empty((0, 3), np.float32) for each in (old, new))
-        alive = np.zeros(len(old_m), bool)
-        for seen in before:
-            alive[seen["point"]] = True
-        numbers, first_new = alive.cumsum() - 1, int(alive.sum())
-        starts = np.cumsum([0, *map(len, before + after)])
-        stored = mapped_array(folder / "sightings.npy", OBSERVATION, (int(starts[-1]),))
-        for row, seen in enumerate(before + after):
-            part = stored[starts[row] : starts[row + 1]]
-            part[:] = seen
-            part["point"] = numbers[seen["point"]] if row < len(before) else first_new + seen["point"]
-        stored.flush()
-        np.save(folder / "sighting_starts.npy", starts.astype(np.uint64))
-        np.save(folder / "points.npy", np.vstack([old_m[alive], new_m]))
+        """Only a piece that has lost frames is written again. A point stays for as long as a frame sees it."""
+        old, pieces, numbers = self.old, [], [np.empty(0, int)]
+        for piece, (first_frame, first_point) in zip(old.pieces, old.piece_starts.tolist(), strict=False):
+            kept = self.kept[(self.kept >= first_frame) & (self.kept < first_frame + piece.frames)]
+            if len(kept) == piece.frames and (piece.folder or not piece.points):  # Format 1 has points in no folder.
+                pieces.append(piece)
+                numbers.append(first_point + np.arange(piece.points))
+                continue
+            for start in range(0, len(kept), self.options.points.piece_frames):
+                rows = kept[start : start + self.options.points.piece_frames].tolist()
+                written, former = write_piece(list(map(old.observations, rows)), folder)
+                pieces.append(written)
+                numbers.append(former)
+        (folder / "pieces.json").write_bytes(PIECES.dump_json(pieces + self.new.pieces, indent=1))
         earlier = None
-        if first_new:
+        if len(alive := np.concatenate(numbers)):
             index = old.manifest.descriptor_sets[LANDMARKS].index
             trained = read_index(old.path(index)) if index else None
-            earlier = Earlier(old.array("twins.npy")[alive], old.array("landmark_cells.npy"), trained)
-        write_landmarks(Geometry(folder), folder, earlier, options=self.options.landmarks)
+            earlier = Earlier(old.twins[alive], old.array("landmark_cells.npy"), trained)
+        if (whole := Geometry(self.files(folder), self.new.width)).has_points:
+            write_landmarks(whole, folder, earlier, options=self.options.landmarks)
+
+    def files(self, written: Path) -> dict[str, Path]:
+        """All of the merged map's: those that `write` wrote, the rest of the new walk's, and the old ones that stay."""
+        files = dict(self.new.files) | outputs(written)
+        wanted = [name for piece in PIECES.validate_json(files["pieces.json"].read_bytes()) for name in piece.files]
+        wanted += [capture.imagery for capture in self.kept_captures]
+        return files | {name: self.old.path(name) for name in wanted if name not in files}

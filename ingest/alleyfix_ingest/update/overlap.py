@@ -7,11 +7,19 @@ from scipy.spatial import KDTree
 
 from alleyfix.arrays import Bools, Floats, Ints, Records, unit
 from alleyfix.earth.geodesy import turn_deg, usual_gap_m
-from alleyfix.features.matching import as_vectors, match
-from alleyfix.maps.version import Geometry
+from alleyfix.features.keypoints import as_vectors
+from alleyfix.features.matching import match
+from alleyfix.maps.geometry import Geometry
 from alleyfix_ingest.indexing.alleys import AlleyOptions
 
-SAME_POINT_M, PARALLEL_COSINE, SAME_FACING_DEG = 0.2, 0.7, 30.0
+
+@dataclass(frozen=True)
+class OverlapOptions:
+    ratio: float = 0.85  # Lowe's, between an old frame and a new one.
+    same_point_m: float = 0.2  # Two walks put one point this near.
+    parallel_cosine: float = 0.7  # Within 45°, two walks follow the same alley.
+    same_facing_deg: float = 30.0  # Within this, one flat photo can replace another.
+    alleys: AlleyOptions = AlleyOptions()
 
 
 @dataclass(frozen=True)
@@ -30,29 +38,29 @@ def _ways(frames: Records) -> Floats:
     )
 
 
-def _in_sight(old: Geometry, old_row: int, new: Geometry, new_row: int, *, options: AlleyOptions) -> bool:
-    if not (old.has_points and new.has_points):
-        return False
+def _in_sight(old: Geometry, old_row: int, new: Geometry, new_row: int, *, options: OverlapOptions) -> bool:
     before, after = old.observations(old_row), new.observations(new_row)
-    pairs, _ = match(as_vectors(before["descriptor"]), as_vectors(after["descriptor"]))
-    gaps_m = old.points_m[before["point"][pairs[:, 0]]] - new.points_m[after["point"][pairs[:, 1]]]
-    return bool((np.linalg.norm(gaps_m, axis=1) < SAME_POINT_M).sum() >= options.min_shared_points)
+    pairs, _ = match(as_vectors(before.descriptors), as_vectors(after.descriptors), options.ratio)
+    gaps_m = before.positions_m[pairs[:, 0]] - after.positions_m[pairs[:, 1]]
+    return bool((np.linalg.norm(gaps_m, axis=1) < options.same_point_m).sum() >= options.alleys.min_shared_points)
 
 
-def overlap_of(old: Geometry, new: Geometry, *, options: AlleyOptions) -> Overlap:
+def overlap_of(old: Geometry, new: Geometry, *, options: OverlapOptions) -> Overlap:
     """A frame is replaced by one beside it on a walk along the same alley, and never by a walk that only crosses."""
     axes = np.array([1, 1, old.has_points and new.has_points])  # GPS heights are noise.
     before, after = old.frames, new.frames
     gaps_m, nearest = KDTree(after["position_m"] * axes).query(before["position_m"] * axes)
     beside = after[nearest]
-    met = (gaps_m <= options.touching_m) & ~(np.fmax(before["radius_m"], beside["radius_m"]) > options.in_sight_m)
-    for row in np.flatnonzero(~met & (gaps_m <= options.in_sight_m)).tolist():
+    met = (gaps_m <= options.alleys.touching_m) & ~(
+        np.fmax(before["radius_m"], beside["radius_m"]) > options.alleys.in_sight_m
+    )
+    for row in np.flatnonzero(~met & (gaps_m <= options.alleys.in_sight_m)).tolist():
         met[row] = _in_sight(old, row, new, nearest[row], options=options)
     ways = _ways(after)[nearest]
     ahead_m = abs(((before["position_m"] - beside["position_m"])[:, :2] * ways).sum(1))
-    along = (abs((_ways(before) * ways).sum(1)) > PARALLEL_COSINE) & (
+    along = (abs((_ways(before) * ways).sum(1)) > options.parallel_cosine) & (
         ahead_m <= 0.75 * usual_gap_m(after["position_m"])
     )
-    facing = abs(turn_deg(before["angles_deg"][:, 0], beside["angles_deg"][:, 0])) < SAME_FACING_DEG
+    facing = abs(turn_deg(before["angles_deg"][:, 0], beside["angles_deg"][:, 0])) < options.same_facing_deg
     shows_as_much = (beside["panoramic"] | (facing & ~before["panoramic"])) & (new.has_points or not old.has_points)
     return Overlap(nearest, met, (met & along & shows_as_much) | np.isin(before["id"], after["id"]))

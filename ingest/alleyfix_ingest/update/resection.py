@@ -1,21 +1,30 @@
-"""Finding one new panorama among a published map's 3D points."""
+"""Finding one new panorama on a published map, by giving its views to the localiser."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pycolmap
 from scipy.spatial import KDTree
 
 from alleyfix.arrays import Floats, Ints
-from alleyfix.features.matching import as_vectors, match
-from alleyfix.localisation.proof import proof_of, tell_apart
+from alleyfix.geometry.camera import Camera
+from alleyfix.geometry.lens import Lens
+from alleyfix.geometry.panoramas import cut_view
+from alleyfix.geometry.rotations import angles_of, rotation_from
+from alleyfix.localisation.candidates import Candidate
+from alleyfix.localisation.options import LocaliserOptions
+from alleyfix.localisation.query import Query
+from alleyfix.localisation.search import Search
 from alleyfix.maps.manifest import LANDMARKS
 from alleyfix.maps.search import open_index
+from alleyfix.maps.site import Site
 from alleyfix.maps.version import MapVersion
-from alleyfix_ingest.sfm.features import Features
-from alleyfix_ingest.sfm.pairs import ransac_options, sphere_camera, sphere_pixels
+from alleyfix.media.photos import shrink
+from alleyfix_ingest.sfm.reconstruction import Reconstruction
 
-MIN_POINTS, VOTING_FEATURES, PLACES, SAME_PLACE_M = 30, 1500, 3, 4.0
+SIDE_PX, FOCAL_PX = 640, 320.0  # Four such views go all the way round.
+CAMERA = Camera.pinhole(FOCAL_PX / SIDE_PX / 2**0.5)
+SAME_POSE_M = 0.3
 
 
 @dataclass(frozen=True)
@@ -23,45 +32,61 @@ class Resection:
     shot: int
     centre_m: Floats
     world_from_cam: Floats
-    features: Ints
+    rays: Floats  # The inliers, in the panorama's frame.
     points_m: Floats
-    proof: float  # The inliers that no twin wall would give.
+    proof: float  # How many of them no twin wall would give.
 
 
 class Resector:
-    def __init__(self, base: MapVersion, features: Features) -> None:
-        self.base, self._features = base, features
+    def __init__(self, base: MapVersion, work: Reconstruction, options: LocaliserOptions) -> None:
+        self.base, self._work, self._options, self._site = base, work, options, Site(base)
         self.tree = KDTree(base.frames["position_m"])
         self._index = open_index(base, LANDMARKS, allow_gpu=False)
-        self._landmarks, self._twins = base.array("landmarks.npy"), base.array("twins.npy")
 
-    def at(self, shot: int, frame: int) -> Resection | None:
-        """Against the points that one of the map's frames sees."""
-        seen, ids = self.base.observations(frame), self._features.ids(shot)
-        pairs, similarities = match(self._features.vectors(ids), as_vectors(seen["descriptor"]))
-        if len(pairs) < MIN_POINTS:
-            return None
-        ids, points = ids[pairs[:, 0]], seen["point"][pairs[:, 1]]
-        points_m, pixels = self.base.points_m[points].astype(np.float64), sphere_pixels(self._features.rays(ids))
-        options = pycolmap.AbsolutePoseEstimationOptions(ransac=ransac_options(2.0))
-        found = pycolmap.estimate_absolute_pose(pixels, points_m, sphere_camera(), options)
-        if found is None or found["num_inliers"] < MIN_POINTS:
-            return None
-        pose, inliers = found["cam_from_world"].inverse().matrix(), found["inlier_mask"]
-        proof = proof_of(tell_apart(similarities, self._twins[points])[inliers])
-        return Resection(shot, pose[:, 3], pose[:, :3], ids[inliers], points_m[inliers], proof)
+    def _landmarks(self, vectors: Floats) -> tuple[Ints, Floats]:
+        rows, similarities = self._index.search(vectors, 1)
+        return rows[:, 0].clip(0), np.where(rows[:, 0] >= 0, similarities[:, 0], 0)
 
-    def anywhere(self, shot: int) -> list[Resection]:
+    def _by_view(
+        self, shot: int, cam_from_level: Floats, look: Callable[[Search, Floats], None]
+    ) -> Iterator[Resection]:
+        panorama = shrink(self._work.picture(shot), 2 * round(1.3 * np.pi * FOCAL_PX))
+        for yaw_deg in (0, 90, 180, 270):
+            cam_from_view = cam_from_level @ rotation_from([0, 0, 0]).T @ rotation_from([yaw_deg, 0, 0])
+            query = Query(cut_view(panorama, cam_from_view, (SIDE_PX, SIDE_PX), FOCAL_PX))
+            look(
+                search := Search(self._site, self._work.extractor, query, Lens.exactly(CAMERA), self._options),
+                cam_from_view,
+            )
+            for found in search.hypotheses():
+                pose, rays = found.solution.pose, CAMERA.rays(found.support.pixels) @ cam_from_view.T
+                world_from_cam = pose.world_from_cam @ cam_from_view.T
+                yield Resection(
+                    shot, pose.centre_m, world_from_cam, rays, found.inliers.positions_m, search.proof(found)
+                )
+
+    def anywhere(self, shot: int, cam_from_level: Floats) -> list[Resection]:
         """At the few places that the map's landmarks vote for."""
-        rows, similarities = self._index.search(self._features.vectors(self._features.ids(shot)[:VOTING_FEATURES]), 1)
-        landmarks = self._landmarks[rows[rows >= 0]]
-        telling = landmarks[similarities[rows >= 0] > self._twins[landmarks["point"]]]
-        frames, votes = np.unique(telling["frames"], return_counts=True)
-        places_m, chosen = self.base.frames["position_m"], list[int]()
-        for frame in frames[np.argsort(-votes)[:60]].tolist():
-            if (
-                len(chosen) < PLACES
-                and (np.linalg.norm(places_m[chosen] - places_m[frame], axis=1) > SAME_PLACE_M).all()
-            ):
-                chosen.append(frame)
-        return [found for frame in chosen if (found := self.at(shot, frame))]
+        return _pooled(self._by_view(shot, cam_from_level, lambda search, _: search.check_landmarks(self._landmarks)))
+
+    def at(self, shot: int, cam_from_level: Floats, centre_m: Floats, world_from_cam: Floats) -> Resection | None:
+        """Where it is expected to be."""
+
+        def look(search: Search, cam_from_view: Floats) -> None:
+            heading_deg = float(angles_of(world_from_cam @ cam_from_view)[0])
+            search.check([Candidate(centre_m[:2], heading_deg, self._options.candidates.spread_deg)])
+
+        return next(iter(_pooled(self._by_view(shot, cam_from_level, look))), None)
+
+
+def _pooled(by_view: Iterator[Resection]) -> list[Resection]:
+    """One for each place that views agree on, with the pose of the view that has most inliers. Best first."""
+    left, pooled = sorted(by_view, key=lambda each: -len(each.rays)), []
+    while left:
+        best = left[0]
+        same = [each for each in left if np.linalg.norm(each.centre_m - best.centre_m) < SAME_POSE_M]
+        left = [each for each in left if np.linalg.norm(each.centre_m - best.centre_m) >= SAME_POSE_M]
+        rays, points_m = np.vstack([each.rays for each in same]), np.vstack([each.points_m for each in same])
+        proof = sum(each.proof for each in same)
+        pooled.append(Resection(best.shot, best.centre_m, best.world_from_cam, rays, points_m, proof))
+    return pooled

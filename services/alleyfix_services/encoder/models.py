@@ -4,10 +4,8 @@ import os
 import re
 from dataclasses import dataclass
 from enum import StrEnum
-from pathlib import Path
 
-from platformdirs import user_cache_path
-
+from alleyfix.downloads import mirror
 from alleyfix.errors import InputError
 from alleyfix.maps.manifest import EncoderId
 from alleyfix.media.photos import Resize
@@ -38,12 +36,16 @@ class ModelSpec:
     on_cpu: Precision = Precision.FP32  # 8 bits only where they have been measured with the real weights.
 
     @property
+    def file(self) -> str:
+        """Within ALLEYFIX_MODELS, or a mirror."""
+        return f"{self.name}/{self.name + '.pth' if self.url.startswith(DRIVE) else self.url.rpartition('/')[2]}"
+
+    @property
     def download_url(self) -> str:
         """Empty where only a person can fetch the file."""
         file_id = re.fullmatch(rf"{DRIVE}/file/d/(.+)/view", self.url)
-        if mirror := os.environ.get("ALLEYFIX_MODEL_MIRROR"):
-            file = f"{self.name}.pth" if self.url.startswith(DRIVE) else self.url.rpartition("/")[2]
-            return f"{mirror.rstrip('/')}/{self.name}/{file}"
+        if mirror():
+            return f"{mirror()}/{self.file}"
         if file_id:
             return f"https://drive.usercontent.google.com/download?id={file_id[1]}&export=download&confirm=t"
         return (
@@ -168,7 +170,3 @@ def find_model(name: str) -> ModelSpec:
     if name not in MODELS:
         raise InputError(f"there is no encoder {name[:80]!r}; choose one of {', '.join(MODELS)}")
     return MODELS[name]
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("ALLEYFIX_CACHE") or user_cache_path("alleyfix"))

@@ -60,15 +60,24 @@ class Hub:
     """Every MapRef that it is given names its site and its version, as the catalog resolves them."""
 
     def __init__(
-        self, catalog: Catalog, encoder: EncoderClient, index: IndexClient, cache: Cache, guard: Guard, workers: int
+        self,
+        catalog: Catalog,
+        encoder: EncoderClient,
+        index: IndexClient,
+        cache: Cache,
+        guard: Guard,
+        workers: int,
+        provider: str,
     ) -> None:
         self.catalog, self.cache, self.guard, self.workers = catalog, cache, guard, Workers(workers)
         self.site = ByVersion(catalog, lambda ref: Site(catalog.resolve(ref)[1]))
+        self.extractor = ByVersion(catalog, lambda ref: catalog.resolve(ref)[1].local_features.extractor(provider))
         self.retriever = ByVersion(catalog, lambda ref: Retriever(ref, catalog.resolve(ref)[1], encoder, index))
 
     def prepare(self, ref: MapRef) -> None:
         """Load a version everywhere, so that its first frame is as quick as any."""
         self.site(ref).around(0)
+        self.extractor(ref)
         self.retriever(ref).warm_up()
 
     def in_turn(self, work: Callable[[], Result]) -> Result:
@@ -92,7 +101,9 @@ class Hub:
             fix = baseline_fix(site.version, nearest or retriever.nearest(query.pixels, REPORTED_MATCHES))
         else:
             with timed("localise"), timing_with(timed):
-                fix, state = Localiser(site, _Primed(retriever, nearest) if nearest else retriever).step(state, query)
+                fix, state = Localiser(
+                    site, _Primed(retriever, nearest) if nearest else retriever, self.extractor(ref)
+                ).step(state, query)
         FRAMES.labels(fix.state).inc()
         if system:
             converted = tuple(Coordinates(system.name, *system.from_wgs84(place)) for place in fix.candidates)

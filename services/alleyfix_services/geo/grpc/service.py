@@ -145,7 +145,12 @@ def _frame_from(message: geo_pb2.Frame) -> WalkFrame:
     if not abs(message.time_s) < 1e15:
         raise InputError("the frame's time is not a number of seconds")
     return WalkFrame(
-        frame_pixels(message.image), message.time_s, "", message.focal_diagonals, wire.hints_from(message.hints)
+        frame_pixels(message.image),
+        message.time_s,
+        "",
+        message.focal_diagonals,
+        wire.hints_from(message.hints),
+        wire.camera_from(message.camera),
     )
 
 

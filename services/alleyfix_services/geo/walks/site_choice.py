@@ -7,7 +7,7 @@ import numpy as np
 from alleyfix.earth.geodesy import LatLon
 from alleyfix.errors import NotFoundError
 from alleyfix.fixes import MapRef
-from alleyfix.localisation.localiser import NEIGHBOURS
+from alleyfix.localisation.options import SearchOptions
 from alleyfix.localisation.retrieval import Neighbours
 from alleyfix.media.sources import WalkFrame
 from alleyfix_services.geo.hub import Hub
@@ -34,7 +34,11 @@ def likely_sites(hub: Hub, refs: Sequence[MapRef], frame: WalkFrame, most: int) 
     if len(near) == 1:
         return {near[0]: None}
     found = dict(
-        zip(near, nearest_in_each([hub.retriever(ref) for ref in near], frame.pixels, NEIGHBOURS), strict=True)
+        zip(
+            near,
+            nearest_in_each([hub.retriever(ref) for ref in near], frame.pixels, SearchOptions().neighbours),
+            strict=True,
+        )
     )
 
     def spreads(ref: MapRef) -> float:

@@ -6,7 +6,6 @@ from zipfile import BadZipFile
 
 from alleyfix.earth.geodesy import distance_m
 from alleyfix.fixes import Advice, Fix, MapRef, Method, State
-from alleyfix.geometry.pose import FOCAL_RANGE
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.retrieval import Neighbours
 from alleyfix.localisation.walk_state import WalkState
@@ -55,8 +54,7 @@ class Walk:
             sites = {self.ref: None}
         else:
             sites = likely_sites(self._hub, self.refs, frame, 1 if self._method == Method.RETRIEVAL else VERIFIED_SITES)
-        is_plausible = FOCAL_RANGE[0] < (frame.focal_diagonals or 0) < FOCAL_RANGE[1]
-        query = Query(frame.pixels, frame.time_s, frame.focal_diagonals if is_plausible else None, frame.hints)
+        query = Query(frame.pixels, frame.time_s, frame.stated_camera, frame.hints)
         answers = {
             ref: self._hub.answer(ref, self._states.get(ref, WalkState()), query, self._method, self._crs, found)
             for ref, found in sites.items()

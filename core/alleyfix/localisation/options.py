@@ -1,0 +1,53 @@
+"""The settings of every algorithm in the localiser."""
+
+from dataclasses import dataclass
+
+from alleyfix.localisation.candidates import CandidateOptions
+from alleyfix.localisation.evidence import EvidenceOptions
+from alleyfix.localisation.place_filter import FilterOptions
+from alleyfix.localisation.tracker import TrackerOptions
+from alleyfix.localisation.verdicts import VerdictOptions
+from alleyfix.localisation.verification import VerificationOptions
+
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """How hard to look for one frame."""
+
+    diagonal_range_px: tuple[int, int] = (448, 1408)  # The sizes at which a frame's features may be found.
+    rich_share: float = 0.25  # A picture with this share of the most features is rich in them.
+    neighbours: int = 100  # Views retrieved.
+    landmark_candidates: int = 3  # Places verified on the landmarks' votes,
+    place_candidates: int = 3  # and on the sequence filter's word.
+    peak_spacings: float = 5.0  # The width of one place, in the map's steps.
+    read_every_s: float = 3.0  # Reading signs costs several frames.
+    astray_s: float = 2.0  # With no fix for this long, a walker whose pictures are clear is most likely off the map,
+    seek_every_s: float = 1.4  # and the views are searched only this often.
+    stride_m: float = 0.7  # For a step counter.
+    # Photos often share a timestamp, and a clock may step back. Neither means that no time has passed.
+    least_elapsed_s: float = 0.05
+    max_north_error_deg: float = 30.0  # A map that knows north less well gives no heading.
+
+
+@dataclass(frozen=True)
+class Switches:
+    """All on in the product. The benchmark switches each off in turn, to show what it is worth."""
+
+    geometry: bool = True
+    twins: bool = True
+    landmarks: bool = True
+    sequence: bool = True
+    signs: bool = True
+    quality: bool = True
+
+
+@dataclass(frozen=True)
+class LocaliserOptions:
+    switches: Switches = Switches()
+    search: SearchOptions = SearchOptions()
+    candidates: CandidateOptions = CandidateOptions()
+    verification: VerificationOptions = VerificationOptions()
+    tracker: TrackerOptions = TrackerOptions()
+    evidence: EvidenceOptions = EvidenceOptions()
+    filter: FilterOptions = FilterOptions()
+    verdict: VerdictOptions = VerdictOptions()
