@@ -9,7 +9,6 @@ from alleyfix_ingest.indexing.alleys import AlleyOptions
 from alleyfix_ingest.indexing.compression import CompressionOptions
 from alleyfix_ingest.indexing.describe import ViewOptions
 from alleyfix_ingest.indexing.landmarks import LandmarkOptions
-from alleyfix_ingest.indexing.points import PointOptions
 from alleyfix_ingest.indexing.signs import SignOptions
 from alleyfix_ingest.indexing.vlad import VladOptions
 from alleyfix_ingest.sfm.options import SfmOptions
@@ -27,7 +26,6 @@ class BuildOptions:
     compression: CompressionOptions = CompressionOptions()
     calibration: CalibrationOptions = CalibrationOptions()
     alleys: AlleyOptions = AlleyOptions()
-    points: PointOptions = PointOptions()
     registration: RegistrationOptions = RegistrationOptions()
     overlap: OverlapOptions = OverlapOptions()
     landmarks: LandmarkOptions = LandmarkOptions()

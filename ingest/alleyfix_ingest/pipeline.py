@@ -124,8 +124,8 @@ def build_map(job: BuildJob, folder: MapFolder, encoder: EncoderClient, reporter
         write = partial(write_signs, describer, placement, options=options.signs)
         signs = stages.run("signs", inputs, write, options.signs)
         features = work.view_features(placement.model) if placement.model else None
-        write = partial(write_points, work, placement, features, options.points)
-        points = stages.run("points", [inputs, features and features.folder], write, options.points)
+        write = partial(write_points, work, placement, features)
+        points = stages.run("points", [inputs, features and features.folder], write, options.sfm.points)
         captures, imagery = _captures(work.survey)
         files, width = outputs(tables) | outputs(signs) | outputs(points) | imagery, work.local_features.model.width
 

@@ -21,13 +21,14 @@ class FeatureModel:
     tracked_diagonal_px: int  # The most that a frame of a walk is given, which sets its cost.
     # Unrelated descriptors come this near by chance. A point with none nearer has no twin, however poor the match.
     chance_likeness: float
+    chance_proof: tuple[float, float]  # Inliers with no twin that a look-alike wall gives: if blurred, and if sharp.
     url: str = ""  # Empty where there are no weights.
     file: str = ""  # Within ALLEYFIX_MODELS, or a mirror.
     sha256: str = ""
     licence: str = ""
 
 
-SIFT = FeatureModel("sift", "RootSIFT, which needs no weights", 128, 240, 1000, 512, 0.95)
+SIFT = FeatureModel("sift", "RootSIFT, which needs no weights", 128, 240, 1000, 512, 0.95, (5, 5))
 DEFAULT_FEATURES = FeatureModel(
     "edgepoint2",
     "EdgePoint2 E64, a small network",
@@ -36,6 +37,7 @@ DEFAULT_FEATURES = FeatureModel(
     1400,
     704,
     0.85,
+    (5, 15),
     f"{EDGEPOINT2}/E64.pth",
     "edgepoint2/E64.pth",
     "968d0bfae2c3f89a11092750160c90862b2b9c5b022e9aef12f97376b61cbdfe",

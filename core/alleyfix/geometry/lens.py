@@ -20,6 +20,7 @@ class LensOptions:
     cropped: tuple[float, Sigmas] = (0.03, (0.45, 0.2, 0.2, 0.001, 0.01, 0.003))
     squeezed: tuple[float, Sigmas] = (0.01, (0.35, 0.005, 0.005, 0.25, 0.01, 0.003))
     anything: tuple[float, Sigmas] = (0.005, (0.45, 0.2, 0.2, 0.25, 0.2, 0.06))
+    barrel_is_wide: float = 0.7  # The correlation between a shorter focal length and more barrel distortion.
     # A stated value is trusted this far. Stabilised video and cropped photos keep their lens's EXIF.
     stated_sigmas: Sigmas = (0.1, 0.005, 0.005, 0.002, 0.02, 0.01)
     # From one frame to the next, focusing and stabilising move a lens a little.
@@ -53,7 +54,10 @@ class Lens:
         sigmas, known = np.array([options.plain_sigmas, *(each for _, each in others)]), ~np.isnan(stated.parameters)
         sigmas[:2, known] = np.array(options.stated_sigmas)[known]
         mean = np.where(known, stated.parameters, Camera.pinhole(options.usual_focal_diagonals).parameters)
-        return cls(weights, np.tile(mean, (len(weights), 1)), sigmas[:, None] ** 2 * np.eye(6))
+        covariances = sigmas[:, None] ** 2 * np.eye(6)
+        if not known[[0, 4]].any():
+            covariances[1, 0, 4] = covariances[1, 4, 0] = -options.barrel_is_wide * sigmas[1, 0] * sigmas[1, 4]
+        return cls(weights, np.tile(mean, (len(weights), 1)), covariances)
 
     @property
     def camera(self) -> Camera:

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from alleyfix.arrays import Bools, Floats
 from alleyfix.geometry.camera import FOCAL_RANGE, Camera
 from alleyfix.geometry.lens import Lens, LensOptions
+from scipy.special import softmax
 
 CENTRE, PLAN, LENS = slice(3, 6), slice(3, 5), slice(6, 12)  # Of the parameters. The first three are a small turn.
 
@@ -18,15 +19,20 @@ CENTRE, PLAN, LENS = slice(3, 6), slice(3, 5), slice(6, 12)  # Of the parameters
 class PoseOptions:
     min_inliers: int = 8  # Twice what a pose and a focal length need.
     inlier_sigmas: float = 3.0  # Of a match's own deviation.
+    most_widening: float = 2.0  # Of that deviation, by its point's own.
     ransac_error: tuple[float, float] = (0.008, 0.016)  # In diagonals: for a lens that is known, and one that is not.
     ransac_trials: int = 2500  # Enough where an eighth of the matches are right.
     # The robust loss narrows through these multiples of a match's deviation. A wrong lens still fits a part of the
     # picture, and a wide loss lets the fit spread from there.
     near_slack: tuple[float, ...] = (2, 1.5, 1, 1)
     far_slack: tuple[float, ...] = (8, 6, 5, 4, 3, 2, 1.5, 1, 1, 1)
-    # Neighbouring matches share their errors, from stitching and the survey's poses. However many there are, they
-    # weigh no more than this many independent ones.
+    # Nor are other matches independent. However many there are, they weigh no more than this many that are.
     independent_matches: float = 60.0
+    cells_a_diagonal: float = 6.0  # The matches in one cell of the picture share a part of their error.
+    # A bent map can mimic a crop. So a kind of lens that is rarer than this must beat the usual ones by more than the
+    # shared error could give it, if that error took so many independent patterns.
+    rare: float = 0.1
+    shared_patterns: float = 10.0
     negligible: float = 1e-3  # A kind of lens that is less likely than this is dropped.
     lens: LensOptions = LensOptions()
 
@@ -34,8 +40,11 @@ class PoseOptions:
 @dataclass(frozen=True)
 class Matches:
     pixels: Floats  # (n, 2) from the picture's centre, in diagonals.
-    sigmas: Floats  # Of each coordinate, in diagonals, with the point's own error.
+    sigmas: Floats  # Of each coordinate, in diagonals.
     points_m: Floats  # (n, 3)
+    covariances_m2: Floats  # (n, 3, 3) of the points.
+    # The error that neighbouring matches share, from stitching and the survey's poses. No number of them removes it.
+    shared_sigma: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -84,6 +93,16 @@ class Solution:
     lens: Lens
 
 
+def _whiteners(matches: Matches, slopes: Floats) -> Floats:
+    """(n, 2, 2) matrices that give each residual unit variance. A point's own error counts as it is seen from here."""
+    by_centre = slopes[..., CENTRE]
+    (across, mixed), (_, down) = np.moveaxis(by_centre @ matches.covariances_m2 @ by_centre.mT, 0, -1)
+    across, down, whiteners = across + matches.sigmas**2, down + matches.sigmas**2, np.zeros((len(slopes), 2, 2))
+    whiteners[:, 0, 0], whiteners[:, 1, 1] = across**-0.5, (down - mixed**2 / across).clip(matches.sigmas**2) ** -0.5
+    whiteners[:, 1, 0] = -whiteners[:, 1, 1] * mixed / across
+    return whiteners
+
+
 def refine(
     pose: Pose, matches: Matches, mean: Floats, covariance: Floats, slack: tuple[float, ...], options: PoseOptions
 ) -> Fit:
@@ -91,10 +110,11 @@ def refine(
     prior = np.linalg.inv(covariance)
     for scale in slack:
         pixels, slopes = pose.linearise(matches.points_m)
-        residuals = (pixels - matches.pixels) / matches.sigmas[:, None]
-        squared = (residuals**2).sum(1)
+        whiteners, misses = _whiteners(matches, slopes), pixels - matches.pixels
+        residuals = np.einsum("nij,nj->ni", whiteners, misses)
+        squared = _squared(matches, misses, residuals, options)
         kept = squared < (scale * options.inlier_sigmas) ** 2
-        slopes = (slopes[kept] / matches.sigmas[kept, None, None]).reshape(-1, 12)
+        slopes = (whiteners[kept] @ slopes[kept]).reshape(-1, 12)
         weights = _weight(squared[kept], options) / (1 + squared[kept] / (2 * scale) ** 2)
         weighted = slopes * weights.repeat(2)[:, None]
         information, gradient = weighted.T @ slopes + 1e-3 * np.eye(12), weighted.T @ residuals[kept].ravel()
@@ -103,17 +123,29 @@ def refine(
         posterior = np.linalg.inv(information)
         step = -posterior @ gradient
         pose = pose.moved(step / max(1.0, float(abs(step[LENS]).max()) / 0.25))
-    squared = ((pose.project(matches.points_m) - matches.pixels) ** 2).sum(1) / matches.sigmas**2
+    misses = pose.project(matches.points_m) - matches.pixels
+    squared = _squared(matches, misses, np.einsum("nij,nj->ni", whiteners, misses), options)
+    # How far the solution would move if all the matches of one cell did.
+    cells = (matches.pixels[kept] * options.cells_a_diagonal + 8).astype(int) @ np.array([16, 1])
+    by_shift = (whiteners[kept].mT @ weighted.reshape(-1, 2, 12)).reshape(-1, 24)
+    pulls = matches.shared_sigma * ((cells == np.unique(cells)[:, None]) @ by_shift).reshape(-1, 12) @ posterior
     narrowing = np.linalg.slogdet(posterior[LENS, LENS] @ prior)[1]
-    return Fit(pose, posterior, squared, float(narrowing - (pose.lens - mean) @ prior @ (pose.lens - mean)) / 2)
+    prior_log = float(narrowing - (pose.lens - mean) @ prior @ (pose.lens - mean)) / 2
+    return Fit(pose, posterior + pulls.T @ pulls, squared, prior_log)
+
+
+def _squared(matches: Matches, misses: Floats, residuals: Floats, options: PoseOptions) -> Floats:
+    """A point that is known so poorly that it would fit anywhere must still come near to count."""
+    return np.asarray(
+        np.maximum((residuals**2).sum(1), (misses**2).sum(1) / (options.most_widening * matches.sigmas) ** 2)
+    )
 
 
 def _weight(squared: Floats, options: PoseOptions) -> float:
     """What one inlier counts for: less where there are many, and more where they fit better than their deviations."""
-    count = max(len(squared), 1)
     # A few inliers fit too well to show their noise, so it starts from the deviations as stated.
-    variance = (squared.sum() + 2 * options.min_inliers) / (2 * max(count - 4, 0) + 2 * options.min_inliers)
-    return float(1 / (1 + count / options.independent_matches) / variance)
+    variance = (squared.sum() + 2 * options.min_inliers) / (2 * max(len(squared) - 4, 0) + 2 * options.min_inliers)
+    return float(1 / (1 + len(squared) / options.independent_matches) / variance)
 
 
 def _ransac(matches: Matches, camera: Camera, error: float, free_focal: bool, options: PoseOptions) -> Pose | None:
@@ -137,7 +169,7 @@ def _ransac(matches: Matches, camera: Camera, error: float, free_focal: bool, op
     return Pose(world_from_cam[:, :3], world_from_cam[:, 3], lens)
 
 
-def _costs(fit: Fit, options: PoseOptions) -> float:
+def _cost(fit: Fit, options: PoseOptions) -> float:
     """Minus the log-likelihood of the matches. An outlier costs as much as the worst inlier."""
     return float(2 * np.log1p(np.minimum(fit.squared, options.inlier_sigmas**2) / 4).sum())
 
@@ -151,7 +183,7 @@ def _fits(matches: Matches, lens: Lens, options: PoseOptions) -> list[Fit]:
         return [refine(start, matches, *kind, options.near_slack, options) for kind in kinds]
     starts = filter(None, [start, _ransac(matches, lens.camera, options.ransac_error[0], True, options)])
     tried = [refine(each, matches, *kinds[0], options.far_slack, options) for each in starts]
-    fits = [min(tried, key=lambda fit: _costs(fit, options) - fit.prior_log)]
+    fits = [min(tried, key=lambda fit: _cost(fit, options) - fit.prior_log)]
     if len(kinds) > 1:
         widest = refine(fits[0].pose, matches, *kinds[-1], options.far_slack, options)
         fits += [refine(widest.pose, matches, *kind, (4, 3, *options.near_slack), options) for kind in kinds[1:-1]]
@@ -159,14 +191,21 @@ def _fits(matches: Matches, lens: Lens, options: PoseOptions) -> list[Fit]:
     return fits
 
 
+def _chances(matches: Matches, fits: list[Fit], lens: Lens, options: PoseOptions) -> Floats:
+    """Of each kind of lens, by Laplace's approximation."""
+    costs = np.array([_cost(fit, options) for fit in fits])
+    kept = (squared := fits[costs.argmin()].squared) < options.inlier_sigmas**2
+    weight, is_usual = _weight(squared[kept], options), lens.weights > options.rare
+    shared = ((matches.shared_sigma / matches.sigmas[kept]) ** 2).sum() / options.shared_patterns
+    gains = costs[is_usual].min() - costs
+    logs = np.log(lens.weights) + [fit.prior_log for fit in fits]
+    return np.asarray(softmax(logs + gains * np.where(is_usual | (gains < 0), weight, 1 / (1 / weight + shared))))
+
+
 def solve(matches: Matches, lens: Lens, options: PoseOptions) -> Solution | None:
     if len(matches.pixels) < options.min_inliers or not (fits := _fits(matches, lens, options)):
         return None
-    costs = np.array([_costs(fit, options) for fit in fits])
-    squared = fits[costs.argmin()].squared
-    weight = _weight(squared[squared < options.inlier_sigmas**2], options)
-    logs = np.log(lens.weights) + [fit.prior_log for fit in fits] - weight * costs
-    chances = np.exp(logs - logs.max()) / np.exp(logs - logs.max()).sum()
+    chances = _chances(matches, fits, lens, options)
     order = [at for at in np.argsort(-chances).tolist() if chances[at] > options.negligible]
     fits, chances = [fits[at] for at in order], chances[order] / chances[order].sum()
     best, inliers = fits[0].pose, fits[0].squared < options.inlier_sigmas**2

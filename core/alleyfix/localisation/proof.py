@@ -12,9 +12,11 @@ from alleyfix.arrays import Bools, Floats
 class ProofOptions:
     """These were chosen on the synthetic villages, Paris and Castle."""
 
-    # A twin wall gives some inliers that seem distinctive: a few by chance, and more where the survey missed their twins.
-    chance_proof: float = 5.0
-    twin_leak: float = 0.2
+    twin_leak: float = 0.2  # The survey misses some twins. So each inlier that has one casts doubt on one that has none.
+    # A far point whose depth is vague fits a camera anywhere on the line to it, with a longer or a shorter lens. So it
+    # proves nothing unless its depth is known to this share of its distance.
+    firm_share: float = 0.025
+    sharpness_ramp: tuple[float, float] = (0.4, 1.0)  # From a blurred frame to a sharp one.
     ample_inliers: int = 40  # A fit with fewer must have some distinctive ones:
     least_distinctive: tuple[int, int] = (3, 8)  # for a blurred frame, and for a sharp one.
     # From proving nothing to counting in full: the share of the picture that fits, or the inliers off the main wall.
@@ -31,16 +33,18 @@ class Support:
 
     pixels: Floats  # (n, 2) in diagonals.
     distinctive: Bools  # Whether each one's point has no twin on the map that would match as well.
+    firm: Bools  # Whether its depth is known well enough to say where the camera is.
     trust: float  # From 0 to 1: how far the fit goes beyond what one look-alike wall could give.
+    chance: float  # How many distinctive inliers a look-alike wall gives by chance, in a picture as sharp.
 
     def proof(self, options: ProofOptions) -> float:
         """How many of the inliers a twin wall would not explain."""
-        leaked = options.chance_proof + options.twin_leak * float((~self.distinctive).sum())
-        return max(0.0, self.trust * float(self.distinctive.sum()) - leaked)
+        leaked = self.chance + options.twin_leak * float((self.firm & ~self.distinctive).sum())
+        return max(0.0, self.trust * float((self.firm & self.distinctive).sum()) - leaked)
 
     def is_generic(self, sharpness: float, options: ProofOptions) -> bool:
         """Tiles and shutters fit almost anywhere. Such a fit would keep a wrong track alive."""
-        wanted = np.interp(sharpness, (0.4, 1), options.least_distinctive)
+        wanted = np.interp(sharpness, options.sharpness_ramp, options.least_distinctive)
         return bool(len(self.pixels) < options.ample_inliers and self.distinctive.sum() < wanted)
 
     def without(self, rival: "Support", options: ProofOptions) -> "Support":

@@ -33,6 +33,7 @@ class QueryFeatures:
     sigmas: Floats
     vectors: Floats
     fullness: float  # Their count, as a share of the most that would be kept.
+    sharpness: float  # The picture's.
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Query:
             # Each axis is scaled back on its own, as rounding the size changed the picture's shape a little.
             pixels = in_diagonals((found.pixels + 0.5) * self.size / picture.shape[::-1] - 0.5, self.size)
             sigmas, fullness = found.sigmas_px / diagonal_px, len(pixels) / limit
-            self._found[extractor, diagonal_px] = QueryFeatures(pixels, sigmas, found.vectors, fullness)
+            self._found[extractor, diagonal_px] = QueryFeatures(pixels, sigmas, found.vectors, fullness, self.sharpness)
         return self._found[extractor, diagonal_px]
 
     @cached_property

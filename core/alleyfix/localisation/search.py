@@ -17,7 +17,6 @@ from alleyfix.geometry.rotations import angles_of
 from alleyfix.localisation import candidates, tracker
 from alleyfix.localisation.candidates import Candidate
 from alleyfix.localisation.options import LocaliserOptions
-from alleyfix.localisation.proof import Support
 from alleyfix.localisation.query import Query, QueryFeatures
 from alleyfix.localisation.retrieval import REPORTED_MATCHES, Neighbours
 from alleyfix.localisation.tracker import Track
@@ -68,7 +67,9 @@ class Search:
         if not (found := verify(self._site, features, candidate, self._lens, options)):
             return None
         if not self._options.switches.twins:
-            found = replace(found, support=Support(found.support.pixels, np.ones(len(found.inliers), bool), 1.0))
+            found = replace(
+                found, support=replace(found.support, distinctive=np.ones(len(found.inliers), bool), trust=1.0)
+            )
         if not found.fault and found.support.is_generic(self._query.sharpness, options.proof):
             found = replace(found, fault="what fits is found all over the site")
         if found.fault:

@@ -18,9 +18,10 @@ RADIUS_SIGMAS = 2.45  # 95% of a circular normal distribution.
 class VerdictOptions:
     """When to give a position, and with what radius."""
 
-    pose_factor: float = 1.0  # TMP
+    pose_factor: float = 1.5  # A pose's covariance is a linear estimate, and real errors have longer tails.
     pose_floor_m: float = 0.03  # For the error that the map's points share.
     max_pose_radius_m: float = 4.0  # Any wider, and it could reach into the next alley.
+    max_sigma_m: float = 0.8  # A pose that is known less well is far enough from linear to be many deviations out.
     rival_share: float = 0.5  # Of the best track's proof, for another to make the answer ambiguous.
     fitting_inliers: int = 20  # With this many the picture fits, be it only as well as at a twin.
     coast_s: float = 2.0  # The longest that a position is carried by motion alone.
@@ -69,7 +70,8 @@ def by_geometry(
             own_m += best.age_s
         if rivals:
             return Verdict(State.AMBIGUOUS, [track.expected_m for track in (best, *rivals)])
-        if own_m <= options.max_pose_radius_m and (best.age_s == 0 or (may_coast and best.age_s <= options.coast_s)):
+        is_sharp = best.sigma_m <= options.max_sigma_m and own_m <= options.max_pose_radius_m
+        if is_sharp and (best.age_s == 0 or (may_coast and best.age_s <= options.coast_s)):
             radius_m = float(np.hypot(own_m, site.radius_m(site.nearest(best.position_m)[0])))
             return Verdict(State.COASTING if best.age_s else State.FIXED, [best.expected_m], best.heading_deg, radius_m)
         return Verdict(State.LOST, _others([best.expected_m], peaks))

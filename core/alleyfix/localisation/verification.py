@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alleyfix.arrays import Floats, Ints, unit
+from alleyfix.arrays import Floats, Ints
 from alleyfix.earth.geodesy import turn_deg
 from alleyfix.features.keypoints import as_vectors
 from alleyfix.features.matching import best_of_each, match
@@ -18,12 +18,15 @@ from alleyfix.maps.pieces import Observations
 from alleyfix.maps.site import Site
 from alleyfix.timing import timed
 
+DEBUG = {}
+
 
 @dataclass(frozen=True)
 class VerificationOptions:
     frames: int = 4  # The surveyed frames nearest to a candidate, whose points are matched.
     ratio: float = 0.9  # Lowe's, within each of them.
     noise: float = 2.5  # A match errs this many times more than a keypoint does within one survey.
+    shared_misfits: float = 2.0  # The error that neighbouring matches share, in misfits of the map's own observations.
     # No phone in a hand is this far from the survey's path, its height or the upright.
     max_sideways_m: float = 8.0
     max_sideways_spacings: float = 1.5  # Or this far, where the survey's photos are far apart.
@@ -78,14 +81,6 @@ def _matched(features: QueryFeatures, parts: list[Observations], ratio: float) -
     return own[kept], rows[kept], similarities[kept]
 
 
-def _blur_rad(seen: Observations, eye_m: Floats) -> Floats:
-    """How far the points' own errors move them in a picture taken from `eye_m`."""
-    offsets_m, covariances = seen.positions_m - eye_m, seen.covariances_m2
-    along = np.einsum("ni,nij,nj->n", unit(offsets_m), covariances, unit(offsets_m))
-    across = (np.trace(covariances, axis1=1, axis2=2) - along).clip(0) / 2
-    return np.asarray(np.sqrt(across / (offsets_m**2).sum(1).clip(0.25)))
-
-
 def _fault(site: Site, solution: Solution, options: VerificationOptions) -> str:
     place, sideways_m = site.nearest(solution.pose.centre_m)
     height_gap_m = abs(solution.pose.centre_m[2] - site.version.frames["position_m"][place, 2])
@@ -107,16 +102,34 @@ def verify(
         own, rows, similarities = _matched(features, list(by_frame.values()), options.ratio)
         in_view = Observations.joined(list(by_frame.values()))
     seen, pixels = in_view[rows], features.pixels[own]
-    eye_m = np.append(candidate.position_m, site.version.frames["position_m"][next(iter(by_frame)), 2])
-    sigmas = options.noise * np.hypot(features.sigmas[own], lens.camera.focal_diagonals * _blur_rad(seen, eye_m))
+    if len(seen) == 0:
+        return None
+    misfits_rad = seen.points["misfit_rad"]
+    covariances_m2 = seen.covariances_m2 * ((misfits_rad / seen.sigmas_rad) ** 2)[:, None, None]
+    shared = options.shared_misfits * lens.camera.focal_diagonals * float(np.median(misfits_rad))
+    sigmas = np.hypot(options.noise * features.sigmas[own], shared / options.shared_misfits)
     with timed("pose"):
-        solution = solve(Matches(pixels, sigmas, seen.positions_m), lens, options.pose)
+        solution = solve(
+            Matches(pixels, sigmas, seen.positions_m, options.noise**2 * covariances_m2, shared), lens, options.pose
+        )
     if solution is None:
         return None
     fits, frames = solution.inliers, np.repeat(list(by_frame), list(map(len, by_frame.values())))[rows]
-    likeness = np.maximum(similarities[fits], site.version.local_features.model.chance_likeness)
+    model = site.version.local_features.model
+    likeness = np.maximum(similarities[fits], model.chance_likeness)
     predicted = solution.pose.project(in_view.positions_m[:: 1 + len(in_view) // 2000])
     trust = trust_in(pixels[fits], features.pixels, predicted, seen.positions_m[fits], options.proof)
-    support = Support(pixels[fits], likeness > site.version.twins[seen.numbers[fits]], trust)
+    ranges_m = np.linalg.norm(seen.positions_m[fits] - solution.pose.centre_m, axis=1)
+    firm = np.trace(covariances_m2[fits], axis1=1, axis2=2) < (options.proof.firm_share * ranges_m) ** 2
+    chance = float(np.interp(features.sharpness, options.proof.sharpness_ramp, model.chance_proof))
+    support = Support(pixels[fits], likeness > site.version.twins[seen.numbers[fits]], firm, trust, chance)
     place, _ = site.nearest(solution.pose.centre_m)
+    DEBUG[id(solution)] = dict(
+        m=len(seen),
+        sim=similarities[fits],
+        tw=site.version.twins[seen.numbers[fits]],
+        feat=features,
+        pred=solution.pose.project(in_view.positions_m),
+        view=in_view,
+    )
     return Hypothesis(solution, place, seen[fits], frames[fits], support, _fault(site, solution, options))

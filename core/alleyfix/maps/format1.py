@@ -40,6 +40,7 @@ class Format1(MapVersion):
         seen = table[starts[frame] : starts[frame + 1]]
         points, sigmas_rad = np.zeros(len(seen), POINT), np.hypot(0.35 * PIXEL_RAD, 0.06 * seen["size_rad"])
         points["id"], points["position_m"] = seen["point"], self._points_m[seen["point"]]
+        points["misfit_rad"] = PIXEL_RAD / 4
         descriptors = (seen["descriptor"] >> 1).view(np.int8)  # They were stored without a sign.
         return Observations(seen["point"].astype(int), points, np.full((len(seen), 2), np.nan), sigmas_rad, descriptors)
 

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from alleyfix.arrays import Floats, Ints, Records
 
-POINT = np.dtype([("id", "<u8"), ("position_m", "<f4", 3), ("covariance_m2", "<f4", 6)])
+POINT = np.dtype([("id", "<u8"), ("position_m", "<f4", 3), ("covariance_m2", "<f4", 6), ("misfit_rad", "<f4")])
 UPPER, SYMMETRIC = np.triu_indices(3), [[0, 1, 2], [1, 3, 4], [2, 4, 5]]
 PIECE_FILES = ("points.npy", "observations.npy", "starts.npy")
 

@@ -16,6 +16,7 @@ from alleyfix_ingest.georeference.given_poses import no_position
 from alleyfix_ingest.georeference.gps_fit import fit_to_gps
 from alleyfix_ingest.georeference.marks import marked_rays
 from alleyfix_ingest.georeference.placement import Placement, poses_of
+from alleyfix_ingest.georeference.pose_check import implied_radii_m
 from alleyfix_ingest.georeference.stretches import list_stretches, loitering
 from alleyfix_ingest.report.findings import ControlCheck, Findings
 from alleyfix_ingest.sfm.loops import close_loops
@@ -50,7 +51,11 @@ def by_poses(work: Reconstruction, poses: Mapping[int, Pose], origin: LocalFrame
                 survey, {shot: poses[shot] for shot in poses.keys() - still}, placement.findings, placement.origin
             )
             if len(pairs) > len(found.pairs) / 2:
-                result = result.with_points(Pieces(cameras, features, pairs, options.given.sigmas, options=options))
+                pieces = Pieces(cameras, features, pairs, options.given.sigmas, options=options)
+                result, rows = result.with_points(pieces), cameras.cameras_of(result.shots)
+                unstated = np.isnan(result.frames["radius_m"]) & (rows >= 0)
+                if unstated.any():
+                    result.frames["radius_m"][unstated] = implied_radii_m(cameras, features, options)[rows[unstated]]
         causes = dict.fromkeys(set(range(len(survey.shots))) - poses.keys(), "the poses do not cover it")
         result.findings.still_frames, result.findings.stretches = (
             len(still),

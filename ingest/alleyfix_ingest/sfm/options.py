@@ -130,6 +130,9 @@ class GivenPoseOptions:
 
     sigmas: float = 5.0  # Looser than for our own poses.
     tolerance_rad: float = 0.01  # Off the epipolar plane.
+    stretch_cameras: int = 40  # Adjusted at once, to see how far the pictures would move them.
+    stretch_points: int = 15000  # The most that they are adjusted with,
+    adjustment_rounds: int = 4  # and for how long.
     min_agreeing: float = 0.7  # The share of a pair's matches that must fit.
 
 
@@ -142,11 +145,30 @@ class StretchOptions:
 
 
 @dataclass(frozen=True)
+class PointOptions:
+    piece_frames: int = 160  # About 100 m of a walk.
+    margin_frames: int = 12  # A piece is triangulated with this many more on each side, which few tracks outrun.
+    neighbours: int = 3  # Each frame is matched with this many before it.
+    sectors: int = 24  # Of epipolar planes. A feature's rivals are those of its own sector only.
+    ratio: float = 0.9  # Looser than without poses, as the geometry weeds out most wrong matches.
+    sigmas: float = 8.0  # How far an observation may miss its point: a stitched panorama bends rays by half a degree.
+    # Two views of a repeating pattern can agree on a false depth. So a point that only two frames see is kept only
+    # where one of them has fewer than `sparse_points` better ones in that direction, as of a near wall.
+    sparse_points: int = 24
+    cells_a_radian: float = 3.0  # What counts as one direction.
+    # It must also lie on a surface: of the points that a frame sees nearest to it, enough are about as far away.
+    surface_neighbours: int = 12
+    least_on_surface: int = 3
+    surface_depth_share: float = 0.12
+
+
+@dataclass(frozen=True)
 class SfmOptions:
     features: FeatureOptions = FeatureOptions()
     view_features: ViewFeatureOptions = ViewFeatureOptions()
     pairs: PairOptions = PairOptions()
     tracks: TrackOptions = TrackOptions()
+    points: PointOptions = PointOptions()
     mapper: MapperOptions = MapperOptions()
     adjustment: AdjustmentOptions = AdjustmentOptions()
     loops: LoopOptions = LoopOptions()

@@ -103,8 +103,8 @@ class Merge:
                 pieces.append(piece)
                 numbers.append(first_point + np.arange(piece.points))
                 continue
-            for start in range(0, len(kept), self.options.points.piece_frames):
-                rows = kept[start : start + self.options.points.piece_frames].tolist()
+            for start in range(0, len(kept), self.options.sfm.points.piece_frames):
+                rows = kept[start : start + self.options.sfm.points.piece_frames].tolist()
                 written, former = write_piece(list(map(old.observations, rows)), folder)
                 pieces.append(written)
                 numbers.append(former)
