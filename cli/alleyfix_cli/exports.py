@@ -4,17 +4,19 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 import pycolmap
 
+from alleyfix.arrays import Floats
 from alleyfix.errors import InputError
 from alleyfix.files import write_text
 from alleyfix.formats.tables import write_table
 from alleyfix.geometry.lens import LensOptions
 from alleyfix.geometry.rotations import rotation_from
+from alleyfix.maps.pieces import Observations
 from alleyfix.maps.version import MapVersion
 
 COLUMNS = ("time_s", "image", "video", "lat", "lon", "height_m", "heading_deg", "pitch_deg", "roll_deg", "radius_m")
@@ -59,7 +61,11 @@ def write_colmap(version: MapVersion, folder: Path) -> None:
     (folder / "images").mkdir(parents=True, exist_ok=True)
     origin = {"crs": "WGS 84", "axes": "east, north, up in metres", **asdict(version.origin)}
     write_text(folder / "origin.json", json.dumps(origin))
-    model, tracks, positions_m = pycolmap.Reconstruction(), defaultdict[int, pycolmap.Track](pycolmap.Track), {}
+    model, tracks, positions_m = (
+        pycolmap.Reconstruction(),
+        defaultdict[int, pycolmap.Track](pycolmap.Track),
+        dict[int, Floats](),
+    )
     for row, frame in enumerate(version.frames):
         imagery, name = version.imagery(row), f"{frame['id']}.jpg"
         (folder / "images" / name).write_bytes(imagery.jpeg(frame["id"]))
@@ -70,7 +76,8 @@ def write_colmap(version: MapVersion, folder: Path) -> None:
         model.add_camera_with_trivial_rig(camera)
         cam_from_world = rotation_from(frame["angles_deg"]).T
         pose = pycolmap.Rigid3d(np.column_stack([cam_from_world, -cam_from_world @ frame["position_m"]]))
-        seen = version.observations(row)
+        parts = [cloud.observations(row) for cloud in version.clouds] or [Observations.none(0)]
+        seen = Observations.joined([replace(part, descriptors=part.descriptors[:, :0]) for part in parts])
         positions_m |= dict(zip(seen.points["id"].tolist(), seen.positions_m, strict=True))
         seen = seen[np.isfinite(seen.pixels[:, 0])]
         for number, point in enumerate(seen.points["id"].tolist()):

@@ -38,7 +38,7 @@ def provider_for(device: Device) -> str:
 
 
 class Graph:
-    """Calling it runs a graph of one input and one output. `rough` allows an approximate GELU, and `captured` CUDA graphs."""
+    """A call takes one input and gives one output. `rough` allows an approximate GELU, and `captured` CUDA graphs."""
 
     def __init__(
         self, source: Path | bytes, provider: str, rough: bool = False, captured: bool = False, threads: int = 0

@@ -17,7 +17,7 @@ from alleyfix.formats.control_points import read_control_points
 from alleyfix.formats.gpx import read_gpx
 from alleyfix.formats.poses import read_poses
 from alleyfix.maps.geometry import Geometry
-from alleyfix.maps.manifest import PLAIN, Capture, EncoderId, FeaturesId, Manifest
+from alleyfix.maps.manifest import PLAIN, Capture, EncoderId, Manifest
 from alleyfix.maps.store import MapFolder
 from alleyfix.maps.version import MapVersion
 from alleyfix.maps.views import FOV_DEG, PITCH_DEG
@@ -30,16 +30,14 @@ from alleyfix_ingest.georeference.control import MIN_CONTROLS
 from alleyfix_ingest.georeference.given_poses import poses_from_rows
 from alleyfix_ingest.georeference.marks import unsampled_times
 from alleyfix_ingest.georeference.placement import Placement
+from alleyfix_ingest.indexing.clouds import landmark_files, triangulated
 from alleyfix_ingest.indexing.describe import Describer, plan_views
-from alleyfix_ingest.indexing.descriptor_sets import describe, landmark_set, view_set
-from alleyfix_ingest.indexing.landmarks import write_landmarks
-from alleyfix_ingest.indexing.points import write_points
+from alleyfix_ingest.indexing.descriptor_sets import describe, landmark_sets, view_set
 from alleyfix_ingest.indexing.signs import write_signs
 from alleyfix_ingest.indexing.tables import write_tables
 from alleyfix_ingest.job import BuildJob
 from alleyfix_ingest.report.page import summary
 from alleyfix_ingest.sfm.reconstruction import Reconstruction
-from alleyfix_ingest.sfm.view_features import view_focal_px
 from alleyfix_ingest.stages import Stages, digest, outputs
 from alleyfix_ingest.update.merging import Merge
 from alleyfix_ingest.update.registration import by_map
@@ -49,9 +47,10 @@ def _features_for(job: BuildJob, base: MapVersion | None, reporter: Reporter) ->
     """An update keeps the map's own. Also returns a warning, if the default's weights could not be had."""
     if base is None or not base.has_points:
         return prepare_features(job.features, reporter)
-    if job.features not in ("", name := base.manifest.features.name):
-        raise InputError(f"the map has {name} features, so it cannot be updated with {job.features}; build it afresh")
-    return base.local_features, ""
+    own = base.clouds[0].local_features
+    if job.features not in ("", own.model.name):
+        raise InputError(f"the map has {own.model.name} features, so it cannot be updated with {job.features}")
+    return own, ""
 
 
 @contextmanager
@@ -123,44 +122,36 @@ def build_map(job: BuildJob, folder: MapFolder, encoder: EncoderClient, reporter
         tables = stages.run("tables", [inputs, placement.findings, base and base.version], write, options.alleys)
         write = partial(write_signs, describer, placement, options=options.signs)
         signs = stages.run("signs", inputs, write, options.signs)
-        features = work.view_features(placement.model) if placement.model else None
-        write = partial(write_points, work, placement, features)
-        points = stages.run("points", [inputs, features and features.folder], write, options.sfm.points)
+        feature_sets, points = triangulated(work, placement)
         captures, imagery = _captures(work.survey)
-        files, width = outputs(tables) | outputs(signs) | outputs(points) | imagery, work.local_features.model.width
+        files = outputs(tables) | outputs(signs) | points | imagery
 
         if base:
             reporter.step("Merging with the map", 0, 0)
-            merge = Merge(base, Geometry(files, width), options)
+            merge = Merge(base, Geometry(files, feature_sets), options)
             reporter.note(
                 f"{len(frames)} new frames replace {merge.overlap.replaced.sum()} of the map's {len(base.frames)}"
             )
-            merged = stages.run(
-                "merged", [tables, points, descriptors.parent], partial(merge.write, descriptors), options
-            )
-            files, captures = merge.files(merged), merge.kept_captures + captures
-            descriptors = files.pop("descriptors.npy")
-        elif (whole := Geometry(files, width)).has_points:
-            reporter.step("Finding landmarks", 0, 0)
-            write = partial(write_landmarks, whole, options=options.landmarks)
-            files |= outputs(stages.run("landmarks", points, write, options.landmarks))
+            inputs = [tables, descriptors.parent, [path.parent for path in points.values() if path.suffix == ".json"]]
+            merged = merge.result(stages.run("merged", inputs, partial(merge.write, descriptors), options))
+            files, feature_sets = dict(merged.files), [cloud.features for cloud in merged.clouds]
+            descriptors, captures = files.pop("descriptors.npy"), merge.kept_captures + captures
+        else:
+            files |= landmark_files(work, Geometry(files, feature_sets), options.landmarks)
 
-        whole = Geometry(files, width)
+        whole = Geometry(files, feature_sets)
         places_m = whole.frames["position_m"][whole.views["frame"], :2]
         described, descriptor_sets = view_set(model.id.name, descriptors, head, places_m, stages, options, base)
-        features_id = base.manifest.features if base and base.has_points else _features_id(work, placement)
-        if features_id.network and work.local_features.network:
-            files[features_id.network] = work.local_features.network
         manifest = Manifest(
             origin=placement.origin,
             heading_sigma_deg=max(placement.findings.heading_sigma_deg, base.manifest.heading_sigma_deg if base else 0),
             encoder=model.id,
-            features=features_id,
+            features=feature_sets,
             options=_recorded(job, placement)
             | {"precision": model.precision}
             | ({"updates": base.version} if base else {}),
             captures=captures,
-            descriptor_sets=descriptor_sets | landmark_set(files),
+            descriptor_sets=descriptor_sets | landmark_sets(whole),
         )
         version = folder.publish(manifest, files | described)
         stages.drop_unused()
@@ -172,19 +163,6 @@ def _captures(survey: Survey) -> tuple[list[Capture], dict[str, Path]]:
     videos = [video.name if (video := survey.video(number)) else "" for number in range(len(survey.folders))]
     names = [f"imagery/{stored.name}.zip" for stored in survey.folders]
     return [Capture(video=video, imagery=name) for video, name in zip(videos, names, strict=True)], imagery
-
-
-def _features_id(work: Reconstruction, placement: Placement) -> FeaturesId:
-    if not placement.model:
-        return FeaturesId()
-    model, options = work.local_features.model, work.options.view_features
-    shots = [shot for shot in placement.model.shots.tolist() if work.survey.shots[shot].has_rays]
-    return FeaturesId(
-        name=model.name,
-        weights_sha256=model.sha256,
-        network=f"features/{model.name}.onnx" if work.local_features.network else None,
-        focal_px=float(np.median([view_focal_px(work.survey, shot, model, options) for shot in shots])),
-    )
 
 
 def _recorded(job: BuildJob, placement: Placement) -> dict[str, JsonValue]:

@@ -54,10 +54,10 @@ class Stages:
                 shutil.rmtree(path)
 
 
-def outputs(stage: Path) -> dict[str, Path]:
-    """A stage's files, by their names within it."""
+def outputs(stage: Path, prefix: str = "") -> dict[str, Path]:
+    """A stage's files, by their names within it, after a prefix."""
     files = (path for path in stage.rglob("*") if path.is_file() and path.name != OPTIONS)
-    return {path.relative_to(stage).as_posix(): path for path in files}
+    return {prefix + path.relative_to(stage).as_posix(): path for path in files}
 
 
 def mapped_array(path: Path, dtype: DTypeLike, shape: tuple[int, ...], fresh: bool = True) -> np.memmap[Any, Any]:

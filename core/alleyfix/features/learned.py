@@ -1,6 +1,5 @@
 """Local features from a network, through ONNX Runtime."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -22,9 +21,10 @@ class Learned:
 
     def __call__(self, grey: Floats, limit: int) -> Keypoints:
         height, width = grey.shape
-        if os.environ.get("FLAT", "1") == "1":
-            grey = flatten_light(grey)
-        padded = np.pad(grey, ((0, -height % STRIDE_PX), (0, -width % STRIDE_PX)), "edge").astype(np.float32) / 255
+        padded = (
+            np.pad(flatten_light(grey), ((0, -height % STRIDE_PX), (0, -width % STRIDE_PX)), "edge").astype(np.float32)
+            / 255
+        )
         pixels, vectors = self._graph.session.run(None, {"grey": padded[None, None], "limit": np.array(limit)})
         inside = (pixels < [width - 1, height - 1]).all(1)
         return Keypoints(pixels[inside].astype(np.float64), np.full(inside.sum(), SIGMA_PX), vectors[inside])

@@ -16,9 +16,14 @@ class FeatureModel:
     name: str
     summary: str
     width: int  # Of a descriptor.
-    view_focal_px: float  # The resolution of a panorama's perspective views.
-    photo_diagonal_px: float  # That of a flat survey photo.
-    tracked_diagonal_px: int  # The most that a frame of a walk is given, which sets its cost.
+    # A frame's diagonal is brought to the map's resolution, but to no less than the first of these, and to no more
+    # than the second once its lens is known, which sets a walk's cost. The third is the most for a photo.
+    least_diagonal_px: int
+    tracked_diagonal_px: int
+    photo_diagonal_px: int
+    # Whether it sees the faint stains that tell twin walls apart. If not, a twin fits it well, so a pose that has no
+    # proof of its own continues no track.
+    tells_twins: bool
     # Unrelated descriptors come this near by chance. A point with none nearer has no twin, however poor the match.
     chance_likeness: float
     chance_proof: tuple[float, float]  # Inliers with no twin that a look-alike wall gives: if blurred, and if sharp.
@@ -28,20 +33,31 @@ class FeatureModel:
     licence: str = ""
 
 
-SIFT = FeatureModel("sift", "RootSIFT, which needs no weights", 128, 240, 1000, 512, 0.95, (5, 5))
+SIFT = FeatureModel(
+    name="sift",
+    summary="RootSIFT alone, which needs no weights",
+    width=128,
+    least_diagonal_px=512,
+    tracked_diagonal_px=512,
+    photo_diagonal_px=960,
+    tells_twins=True,
+    chance_likeness=0.95,
+    chance_proof=(5, 5),
+)
 DEFAULT_FEATURES = FeatureModel(
-    "edgepoint2",
-    "EdgePoint2 E64, a small network",
-    64,
-    400,
-    1400,
-    704,
-    0.85,
-    (5, 15),
-    f"{EDGEPOINT2}/E64.pth",
-    "edgepoint2/E64.pth",
-    "968d0bfae2c3f89a11092750160c90862b2b9c5b022e9aef12f97376b61cbdfe",
-    "MIT",
+    name="edgepoint2",
+    summary="EdgePoint2 E64, a small network, with SIFT beside it for look-alike walls",
+    width=64,
+    least_diagonal_px=448,
+    tracked_diagonal_px=704,
+    photo_diagonal_px=1408,
+    tells_twins=False,
+    chance_likeness=0.85,
+    chance_proof=(10, 15),
+    url=f"{EDGEPOINT2}/E64.pth",
+    file="edgepoint2/E64.pth",
+    sha256="968d0bfae2c3f89a11092750160c90862b2b9c5b022e9aef12f97376b61cbdfe",
+    licence="MIT",
 )
 FEATURE_MODELS = {model.name: model for model in (DEFAULT_FEATURES, SIFT)}
 

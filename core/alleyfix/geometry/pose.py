@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 import pycolmap
 from scipy.spatial.transform import Rotation
+from scipy.special import softmax
 
 from alleyfix.arrays import Bools, Floats
 from alleyfix.geometry.camera import FOCAL_RANGE, Camera
 from alleyfix.geometry.lens import Lens, LensOptions
-from scipy.special import softmax
 
 CENTRE, PLAN, LENS = slice(3, 6), slice(3, 5), slice(6, 12)  # Of the parameters. The first three are a small turn.
 

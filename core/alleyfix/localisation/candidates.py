@@ -8,6 +8,7 @@ import numpy as np
 from alleyfix.arrays import Floats, Ints
 from alleyfix.earth.geodesy import turn_deg
 from alleyfix.localisation.retrieval import Neighbours
+from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.site import Site
 
 
@@ -29,16 +30,16 @@ class Candidate:
 
 
 def by_landmarks(
-    site: Site, rays: Floats, rows: Ints, similarities: Floats, options: CandidateOptions
+    site: Site, cloud: Cloud, rays: Floats, rows: Ints, similarities: Floats, options: CandidateOptions
 ) -> Iterator[Candidate]:
     """Best first. Each feature's nearest landmark votes for the frames that see it, and for a heading there."""
-    landmarks, bins = site.version.landmarks(rows), options.heading_bins
+    landmarks, bins = cloud.landmarks(rows), options.heading_bins
     frames = landmarks["frames"].astype(np.int64)
     east, north = np.moveaxis(landmarks["place_m"][:, None] - site.places_m[frames], -1, 0)
     headings = np.arctan2(east, north) - np.arctan2(rays[:, :1], rays[:, 2:])
     lower_bins = np.floor(headings / (2 * np.pi) * bins).astype(int)
     ballots = frames[..., None] * bins + (lower_bins[..., None] + [0, 1]) % bins
-    weights = np.where(similarities > site.version.twins[landmarks["point"]], 1, options.doubtful_vote)
+    weights = np.where(similarities > cloud.twins[landmarks["point"]], 1, options.doubtful_vote)
     choices, owners = np.unique(ballots.ravel(), return_inverse=True)
     votes = np.bincount(owners, (weights * (similarities > 0)).repeat(ballots[0].size))
     for choice in choices[np.argsort(-votes)[: min(60, (votes >= options.min_votes).sum())]]:

@@ -7,7 +7,6 @@ from typing import Protocol
 import numpy as np
 
 from alleyfix.arrays import Floats, Ints, Pixels
-from alleyfix.features.keypoints import Extractor
 from alleyfix.fixes import Fix, State
 from alleyfix.geometry.lens import Lens
 from alleyfix.localisation import candidates, place_filter, tracker, verdicts
@@ -16,7 +15,7 @@ from alleyfix.localisation.options import LocaliserOptions
 from alleyfix.localisation.place_filter import Belief, Evidence, Motion, Peak
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.retrieval import Neighbours, top_matches
-from alleyfix.localisation.search import Search, attitude_of, supporting_views
+from alleyfix.localisation.search import Layer, Search, attitude_of, supporting_views
 from alleyfix.localisation.walk_state import WalkState
 from alleyfix.maps.site import Site
 from alleyfix.signs import Reading
@@ -27,7 +26,7 @@ class Retrieval(Protocol):
 
     def nearest(self, pixels: Pixels, count: int) -> Neighbours: ...
 
-    def landmarks(self, vectors: Floats) -> tuple[Ints, Floats]: ...
+    def landmarks(self, descriptor_set: str, vectors: Floats) -> tuple[Ints, Floats]: ...
 
     def read(self, pixels: Pixels) -> Sequence[Reading]: ...
 
@@ -46,7 +45,7 @@ class Outcome:
 class Localiser:
     site: Site
     retrieval: Retrieval
-    extractor: Extractor  # Of the map's own kind of local features.
+    layers: Sequence[Layer]
     options: LocaliserOptions = LocaliserOptions()
 
     def step(self, state: WalkState, query: Query) -> tuple[Fix, WalkState]:
@@ -73,45 +72,59 @@ class Localiser:
 
     @property
     def _is_geometric(self) -> bool:
-        return self.options.switches.geometry and self.site.version.has_points
+        return self.options.switches.geometry and bool(self.layers)
 
     def _by_geometry(self, state: WalkState, query: Query, motion: Motion) -> Outcome:
-        site, options, switches = self.site, self.options, self.options.switches
+        site, options = self.site, self.options
         lens = state.lens or Lens.prior(query.camera, options.verification.pose.lens)
-        search = Search(site, self.extractor, query, lens, options, state.tracks, motion.change)
-        search.check([track.candidate for track in state.tracks[:2] if track.proof > 0])
-        # Most frames of a walk are settled by now, and need neither the index nor the encoder.
-        if switches.landmarks and not search.settled:
-            search.check_landmarks(self.retrieval.landmarks)
+        search = Search(site, query, lens, options, state.tracks, motion.change)
+        # A walk keeps to the layer that last settled it, and turns to the others only now and then.
+        first, *others = sorted(self.layers, key=lambda layer: layer.cloud.model.name != state.layer)
+        self._look(search, first)
+        used, is_due = [first], state.unswitched_s >= options.search.seek_every_s
+        for layer in others if is_due else ():
+            if not (found := search.settled) or len(found.inliers) < options.verification.proof.ample_inliers:
+                self._look(search, layer)
+                used, state = [*used, layer], replace(state, unswitched_s=0.0)
         neighbours, peaks = Neighbours(np.empty(0, int), np.empty(0)), list[Peak]()
         if not search.settled:
             is_astray = state.unfixed_s > options.search.astray_s and state.unsought_s < options.search.seek_every_s
-            if switches.landmarks and is_astray and search.is_clear:  # The landmarks would know so clear a picture.
+            if options.switches.landmarks and is_astray and search.is_clear(first):  # The landmarks would know it.
                 peaks = self._peaks(place_filter.pruned(state.belief, options=options.filter))
             else:
-                neighbours = self.retrieval.nearest(query.pixels, options.search.neighbours)
-                state, _, peaks = self._update_belief(
-                    replace(state, unsought_s=0.0), query, motion, neighbours, lambda _: True
+                neighbours, state = (
+                    self.retrieval.nearest(query.pixels, options.search.neighbours),
+                    replace(state, unsought_s=0.0),
                 )
+                state, _, peaks = self._update_belief(state, query, motion, neighbours, lambda _: True)
                 compass_deg = query.hints.compass_deg
-                favoured = (
+                favoured = [
                     candidates.at_place(site, peak.place, neighbours, compass_deg, options.candidates) for peak in peaks
-                )
-                search.check_new(favoured, len(peaks))
-        search.polish()
-        state = replace(state, tracks=tuple(search.tracks()), lens=search.lens())
+                ]
+                for layer in used[:1] if state.layer else used:
+                    search.check_new(layer, favoured, len(favoured))
+        for layer in used:
+            search.polish(layer)
+        state, settled = replace(state, tracks=tuple(search.tracks()), lens=search.next_lens()), search.settled
         # A clear picture that fits nothing here means that the walker is somewhere else.
-        may_coast = bool(search.settled) or not (switches.quality and search.is_clear)
+        may_coast = bool(settled) or not (options.switches.quality and search.is_clear(first))
         verdict = verdicts.by_geometry(
             site, state.tracks, peaks, may_coast, options.tracker.proven, options=options.verdict
         )
-        if settled := search.settled:
+        if settled:
+            state = replace(state, layer=settled.cloud.model.name)
             neighbours = neighbours if len(neighbours.views) else supporting_views(site, settled)
             if verdict.state == State.FIXED:
                 best, verdict = state.tracks[0], replace(verdict, attitude=attitude_of(site, settled))
                 state = replace(state, belief=place_filter.pinned(site, best.position_m, np.nan_to_num(best.velocity)))
         belief = place_filter.pruned(state.belief, options=options.filter)
         return Outcome(verdict, neighbours, replace(state, belief=belief), search)
+
+    def _look(self, search: Search, layer: Layer) -> None:
+        """Most frames of a walk are settled where its track expects them, and need neither the index nor the encoder."""
+        search.check(layer, [track.candidate for track in search.before[:2] if track.proof > 0])
+        if self.options.switches.landmarks and not search.settled:
+            search.check_landmarks(layer, self.retrieval.landmarks)
 
     def _by_sequence(self, state: WalkState, query: Query, motion: Motion) -> Outcome:
         site, options = self.site, self.options
@@ -165,6 +178,8 @@ class Localiser:
             unfixed_s=state.unfixed_s + elapsed_s,
             unread_s=state.unread_s + elapsed_s,
             unsought_s=state.unsought_s + elapsed_s,
+            unswitched_s=state.unswitched_s + elapsed_s,
+            layer=state.layer,
             shape=shape,
             stated=state.stated if is_same_lens else stated,
             lens=state.lens if is_same_lens else None,

@@ -14,7 +14,6 @@ from alleyfix.localisation.verification import VerificationOptions
 class SearchOptions:
     """How hard to look for one frame."""
 
-    diagonal_range_px: tuple[int, int] = (448, 1408)  # The sizes at which a frame's features may be found.
     rich_share: float = 0.25  # A picture with this share of the most features is rich in them.
     neighbours: int = 100  # Views retrieved.
     landmark_candidates: int = 3  # Places verified on the landmarks' votes,
@@ -22,7 +21,7 @@ class SearchOptions:
     peak_spacings: float = 5.0  # The width of one place, in the map's steps.
     read_every_s: float = 3.0  # Reading signs costs several frames.
     astray_s: float = 2.0  # With no fix for this long, a walker whose pictures are clear is most likely off the map,
-    seek_every_s: float = 1.4  # and the views are searched only this often.
+    seek_every_s: float = 1.4  # and the views are searched only this often. So are a map's other layers.
     stride_m: float = 0.7  # For a step counter.
     # Photos often share a timestamp, and a clock may step back. Neither means that no time has passed.
     least_elapsed_s: float = 0.05

@@ -18,7 +18,7 @@ from alleyfix.timing import timed
 @dataclass(frozen=True)
 class QueryOptions:
     judged_diagonal_px: int = 512  # Quality is judged at this size, where most noise has averaged out.
-    features_a_pixel: float = 0.009  # The most that are kept.
+    features_a_pixel: float = 0.0095  # The most that are kept.
     blank_contrast: float = 0.01  # Of the mean brightness. A finger or a pocket has less.
     dark_level: float = 30.0  # Of 255.
     blurred: float = 0.45  # Below this sharpness, signs cannot be read.
@@ -100,8 +100,9 @@ class Query:
         fine, coarse = (cv2.GaussianBlur(self._grey, (0, 0), sigma) for sigma in (0.7, 2.5))
         ratios = []
         for down, right in ((0, 1), (1, 0), (1, 1), (1, -1)):
-            steps = [np.abs(np.roll(each, (down, right), (0, 1)) - each)[2:-2, 2:-2] for each in (fine, coarse)]
-            ratios.append((steps[0] ** 4).mean() ** 0.25 / ((steps[1] ** 4).mean() ** 0.25 + 1e-6))
+            steps = [(np.roll(each, (down, right), (0, 1)) - each)[2:-2, 2:-2] for each in (fine, coarse)]
+            sizes = [np.square(np.square(each)).mean() ** 0.25 for each in steps]
+            ratios.append(sizes[0] / (sizes[1] + 1e-6))
         return float(np.clip((min(ratios) - 1) / 1.2, 0, 1))
 
     @property

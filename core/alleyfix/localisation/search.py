@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
@@ -21,89 +21,99 @@ from alleyfix.localisation.query import Query, QueryFeatures
 from alleyfix.localisation.retrieval import REPORTED_MATCHES, Neighbours
 from alleyfix.localisation.tracker import Track
 from alleyfix.localisation.verification import Hypothesis, verify
+from alleyfix.maps.cloud import Cloud
+from alleyfix.maps.geometry import Geometry
 from alleyfix.maps.site import Site
 
-LandmarkSearch = Callable[[Floats], tuple[Ints, Floats]]  # Each descriptor's nearest landmark, and the similarity.
+LandmarkSearch = Callable[[str, Floats], tuple[Ints, Floats]]  # In a set: the nearest landmarks, and the similarities.
 
 
+@dataclass(frozen=True)
+class Layer:
+    """One of a map's clouds, and the extractor of its kind of features."""
+
+    cloud: Cloud
+    extractor: Extractor
+
+
+def layers_of(version: Geometry, provider: str) -> list[Layer]:
+    return [Layer(cloud, cloud.local_features.extractor(provider)) for cloud in version.clouds]
+
+
+@dataclass
 class Search:
-    """`before` are the walk's tracks, and `change` is how new the picture is, from 0 to 1."""
+    site: Site
+    query: Query
+    lens: Lens
+    options: LocaliserOptions
+    before: tuple[Track, ...] = ()  # The walk's tracks.
+    change: float = 1.0  # How new the picture is, from 0 to 1.
+    rejected: list[Hypothesis] = field(default_factory=list)
+    _found: list[Hypothesis] = field(default_factory=list)
+    _tried: dict[Layer, list[Candidate]] = field(default_factory=dict)
 
-    def __init__(
-        self,
-        site: Site,
-        extractor: Extractor,
-        query: Query,
-        lens: Lens,
-        options: LocaliserOptions,
-        before: tuple[Track, ...] = (),
-        change: float = 1.0,
-    ) -> None:
-        self._site, self._extractor, self._query, self._lens, self._options = site, extractor, query, lens, options
-        self._before, self._change = before, change
-        self._found: list[Hypothesis] = []
-        self._tried: list[Candidate] = []
-        self.rejected: list[Hypothesis] = []
-
-    def _features_for(self, camera: Camera) -> QueryFeatures:
+    def features(self, layer: Layer, camera: Camera | None = None) -> QueryFeatures:
         """At the map's own resolution, as far as the cost allows: a descriptor holds over a small range of scales."""
-        version, (least_px, most_px) = self._site.version, self._options.search.diagonal_range_px
-        if self._lens.is_settled(self._options.verification.pose.lens):
-            most_px = version.local_features.model.tracked_diagonal_px
-        wanted_px = np.clip(version.manifest.features.focal_px / camera.focal_diagonals, least_px, most_px)
-        return self._query.features(self._extractor, 32 * round(wanted_px / 32))
+        model, is_known = layer.cloud.model, self.lens.is_settled(self.options.verification.pose.lens)
+        wanted_px = layer.cloud.features.focal_px / (camera or self.lens.camera).focal_diagonals
+        most_px = model.tracked_diagonal_px if is_known else model.photo_diagonal_px
+        return self.query.features(
+            layer.extractor, 32 * round(np.clip(wanted_px, model.least_diagonal_px, most_px) / 32)
+        )
 
-    @property
-    def features(self) -> QueryFeatures:
-        return self._features_for(self._lens.camera)
-
-    @property
-    def is_clear(self) -> bool:
+    def is_clear(self, layer: Layer) -> bool:
         """Whether the picture is so sharp and rich that it would be recognised, were it of a surveyed place."""
-        return self._query.is_sharp and self.features.fullness >= self._options.search.rich_share
+        return self.query.is_sharp and self.features(layer).fullness >= self.options.search.rich_share
 
-    def _verified(self, candidate: Candidate, features: QueryFeatures) -> Hypothesis | None:
-        options = self._options.verification
-        if not (found := verify(self._site, features, candidate, self._lens, options)):
+    def _verified(self, layer: Layer, candidate: Candidate, camera: Camera | None = None) -> Hypothesis | None:
+        options = self.options.verification
+        if not (found := verify(self.site, layer.cloud, self.features(layer, camera), candidate, self.lens, options)):
             return None
-        if not self._options.switches.twins:
-            found = replace(
-                found, support=replace(found.support, distinctive=np.ones(len(found.inliers), bool), trust=1.0)
-            )
-        if not found.fault and found.support.is_generic(self._query.sharpness, options.proof):
+        if not self.options.switches.twins:
+            plain = replace(found.support, distinctive=np.ones(len(found.inliers), bool), trust=1.0)
+            found = replace(found, support=plain)
+        if not found.fault and found.support.is_generic(self.query.sharpness, options.proof):
             found = replace(found, fault="what fits is found all over the site")
         if found.fault:
             self.rejected.append(found)
         return None if found.fault else found
 
-    def check(self, wanted: Iterable[Candidate]) -> None:
-        self._found += filter(None, (self._verified(candidate, self.features) for candidate in wanted))
+    def check(self, layer: Layer, wanted: Iterable[Candidate]) -> None:
+        self._found += filter(None, (self._verified(layer, candidate) for candidate in wanted))
 
-    def check_new(self, wanted: Iterable[Candidate], most: int) -> None:
+    def check_new(self, layer: Layer, wanted: Iterable[Candidate], most: int) -> None:
         """Pass over those that are like one that this has tried."""
-        self.check(islice(candidates.distinct(wanted, self._tried, self._options.candidates), most))
+        tried = self._tried.setdefault(layer, [])
+        self.check(layer, islice(candidates.distinct(wanted, tried, self.options.candidates), most))
 
-    def check_landmarks(self, search: LandmarkSearch) -> None:
-        if len(vectors := self.features.vectors):
-            rays = self._lens.camera.rays(self.features.pixels)
-            voted = candidates.by_landmarks(self._site, rays, *search(vectors), self._options.candidates)
-            self.check_new(voted, self._options.search.landmark_candidates)
+    def check_landmarks(self, layer: Layer, search: LandmarkSearch) -> None:
+        """And the best place that another layer has found."""
+        others = [self._candidate(each) for each in self.hypotheses() if each.cloud is not layer.cloud]
+        self.check_new(layer, others, 1)
+        if len((features := self.features(layer)).vectors):
+            rays, found = self.lens.camera.rays(features.pixels), search(layer.cloud.landmark_set, features.vectors)
+            voted = candidates.by_landmarks(self.site, layer.cloud, rays, *found, self.options.candidates)
+            self.check_new(layer, voted, self.options.search.landmark_candidates)
 
-    def polish(self) -> None:
+    def _candidate(self, found: Hypothesis) -> Candidate:
+        return Candidate(found.position_m, found.heading_deg, self.options.candidates.spread_deg)
+
+    def polish(self, layer: Layer) -> None:
         """With an unknown lens, look again from where the best pose stands, at the resolution that its lens needs."""
-        if self._found and not self._lens.is_settled(self._options.verification.pose.lens):
-            best = max(self._found, key=self._rank)
-            candidate = Candidate(best.position_m, best.heading_deg, self._options.candidates.spread_deg)
-            again = self._verified(candidate, self._features_for(best.solution.pose.camera))
+        own = [each for each in self._found if each.cloud is layer.cloud]
+        if own and not self.lens.is_settled(self.options.verification.pose.lens):
+            best = max(own, key=self._rank)
+            again = self._verified(layer, self._candidate(best), best.solution.pose.camera)
             if again and not self._are_rivals(again, best) and len(again.inliers) > 0.7 * len(best.inliers):
-                self._found = [again, *(each for each in self._found if self._are_rivals(again, each))]
+                kept = (each for each in self._found if each.cloud is not layer.cloud or self._are_rivals(again, each))
+                self._found = [again, *kept]
 
     def _are_rivals(self, first: Hypothesis, second: Hypothesis) -> bool:
-        same_m = self._options.tracker.same_pose_m + 2 * second.solution.sigma_m
+        same_m = self.options.tracker.same_pose_m + 2 * second.solution.sigma_m
         return bool(np.linalg.norm(first.position_m - second.position_m) > same_m)
 
     def proof(self, hypothesis: Hypothesis) -> float:
-        return hypothesis.support.proof(self._options.verification.proof)
+        return hypothesis.support.proof(self.options.verification.proof)
 
     def _rank(self, hypothesis: Hypothesis) -> tuple[float, int]:
         return self.proof(hypothesis), len(hypothesis.inliers)
@@ -114,29 +124,29 @@ class Search:
         for each in self._found:
             support = each.support
             for rival in self._found:
-                if self._options.switches.twins and self._are_rivals(each, rival):
-                    support = support.without(rival.support, self._options.verification.proof)
+                if self.options.switches.twins and rival.cloud is each.cloud and self._are_rivals(each, rival):
+                    support = support.without(rival.support, self.options.verification.proof)
             result.append(replace(each, support=support))
         return sorted(result, key=self._rank, reverse=True)
 
     def tracks(self) -> list[Track]:
-        seen = [
-            Track(each.position_m, each.heading_deg, each.solution.sigma_m, self.proof(each), len(each.inliers))
-            for each in self.hypotheses()
-        ]
-        return tracker.update(self._before, seen, self._change, self._options.tracker)
+        seen, idle = list[Track](), list[Track]()
+        for each in self.hypotheses():
+            track = Track(each.position_m, each.heading_deg, each.solution.sigma_m, self.proof(each), len(each.inliers))
+            (seen if track.proof > 0 or each.cloud.model.tells_twins else idle).append(track)
+        return tracker.update(self.before, seen, self.change, self.options.tracker, idle)
 
     @property
     def settled(self) -> Hypothesis | None:
         """The pose of this frame that continues a proven track, if any does. There is then no need to look further."""
-        proven = (each for each in self.tracks() if each.age_s == 0 and each.proof >= self._options.tracker.proven)
+        proven = (each for each in self.tracks() if each.age_s == 0 and each.proof >= self.options.tracker.proven)
         track = next(proven, None)
         return next((each for each in self._found if track and np.array_equal(each.position_m, track.position_m)), None)
 
-    def lens(self) -> Lens:
+    def next_lens(self) -> Lens:
         """What to expect of the next frame."""
-        options = self._options.verification.pose.lens
-        return settled.solution.lens.predict(options) if (settled := self.settled) else self._lens.loosened(options)
+        options = self.options.verification.pose.lens
+        return settled.solution.lens.predict(options) if (settled := self.settled) else self.lens.loosened(options)
 
 
 def attitude_of(site: Site, hypothesis: Hypothesis) -> Attitude:
@@ -155,6 +165,8 @@ def supporting_views(site: Site, hypothesis: Hypothesis) -> Neighbours:
             views.append(
                 first + int(abs(turn_deg(hypothesis.heading_deg, version.view_headings_deg[first:end])).argmin())
             )
-            shares.append(np.isin(hypothesis.inliers.points["id"], version.observations(place).points["id"]).mean())
+            shares.append(
+                np.isin(hypothesis.inliers.points["id"], hypothesis.cloud.observations(place).points["id"]).mean()
+            )
     order = np.argsort(shares)[::-1]
     return Neighbours(np.array(views, int)[order], np.array(shares)[order])

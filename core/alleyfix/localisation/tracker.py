@@ -57,17 +57,19 @@ def _reaches(before: Track, now: Track, options: TrackerOptions) -> bool:
     return bool(np.linalg.norm(now.position_m - before.expected_m) < reach_m)
 
 
-def update(tracks: Sequence[Track], seen: Sequence[Track], change: float, options: TrackerOptions) -> list[Track]:
-    """Best first. `seen` are this frame's poses, each with its own proof alone.
+def update(
+    tracks: Sequence[Track], seen: Sequence[Track], change: float, options: TrackerOptions, idle: Sequence[Track] = ()
+) -> list[Track]:
+    """Best first. `seen` are this frame's poses, each with its own proof alone; `idle` ones continue no track.
 
     `change` is near 0 for the same picture again, which proves nothing that it did not prove before.
     """
     waiting, moved = list(tracks), list[Track]()
-    for track in sorted(seen, key=lambda each: (-each.proof, -each.inliers)):
+    for number, track in enumerate([*sorted(seen, key=lambda each: (-each.proof, -each.inliers)), *idle]):
         same_m = options.same_pose_m + 2 * track.sigma_m
         if any(np.linalg.norm(track.position_m - other.position_m) < same_m for other in moved):
             continue
-        reaching = (each for each in waiting if _reaches(each, track, options))
+        reaching = (each for each in waiting if number < len(seen) and _reaches(each, track, options))
         if before := max(reaching, key=lambda each: each.proof, default=None):
             waiting = [each for each in waiting if each is not before]
             stride = (track.position_m - before.position_m) / max(before.age_s, 0.25)

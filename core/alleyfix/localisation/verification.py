@@ -14,11 +14,10 @@ from alleyfix.geometry.rotations import angles_of
 from alleyfix.localisation.candidates import Candidate
 from alleyfix.localisation.proof import ProofOptions, Support, trust_in
 from alleyfix.localisation.query import QueryFeatures
+from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.pieces import Observations
 from alleyfix.maps.site import Site
 from alleyfix.timing import timed
-
-DEBUG = {}
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,7 @@ class VerificationOptions:
 class Hypothesis:
     """A pose that the map's points bear out, unless it has a `fault`."""
 
+    cloud: Cloud
     solution: Solution
     place: int
     inliers: Observations  # In the order of the support's pixels.
@@ -56,13 +56,13 @@ class Hypothesis:
         return float(angles_of(self.solution.pose.world_from_cam)[0])
 
 
-def _in_view(site: Site, candidate: Candidate, options: VerificationOptions) -> dict[int, Observations]:
+def _in_view(site: Site, cloud: Cloud, candidate: Candidate, options: VerificationOptions) -> dict[int, Observations]:
     """By surveyed frame, what the camera might see."""
     places, _ = site.around(site.nearest(candidate.position_m)[0])
     places = places[np.argsort(np.linalg.norm(site.places_m[places] - candidate.position_m, axis=1))[: options.frames]]
     in_view = {}
     for place in places.tolist():
-        seen = site.version.observations(place)
+        seen = cloud.observations(place)
         east, north = (seen.points["position_m"][:, :2] - candidate.position_m).T
         turns_deg = turn_deg(candidate.heading_deg, np.degrees(np.arctan2(east, north)))
         in_view[place] = seen[np.flatnonzero(~(abs(turns_deg) > candidate.spread_deg))]
@@ -94,11 +94,11 @@ def _fault(site: Site, solution: Solution, options: VerificationOptions) -> str:
 
 
 def verify(
-    site: Site, features: QueryFeatures, candidate: Candidate, lens: Lens, options: VerificationOptions
+    site: Site, cloud: Cloud, features: QueryFeatures, candidate: Candidate, lens: Lens, options: VerificationOptions
 ) -> Hypothesis | None:
     """None where no pose fits."""
     with timed("matching"):
-        by_frame = _in_view(site, candidate, options)
+        by_frame = _in_view(site, cloud, candidate, options)
         own, rows, similarities = _matched(features, list(by_frame.values()), options.ratio)
         in_view = Observations.joined(list(by_frame.values()))
     seen, pixels = in_view[rows], features.pixels[own]
@@ -115,21 +115,12 @@ def verify(
     if solution is None:
         return None
     fits, frames = solution.inliers, np.repeat(list(by_frame), list(map(len, by_frame.values())))[rows]
-    model = site.version.local_features.model
-    likeness = np.maximum(similarities[fits], model.chance_likeness)
+    likeness = np.maximum(similarities[fits], cloud.model.chance_likeness)
     predicted = solution.pose.project(in_view.positions_m[:: 1 + len(in_view) // 2000])
     trust = trust_in(pixels[fits], features.pixels, predicted, seen.positions_m[fits], options.proof)
     ranges_m = np.linalg.norm(seen.positions_m[fits] - solution.pose.centre_m, axis=1)
     firm = np.trace(covariances_m2[fits], axis1=1, axis2=2) < (options.proof.firm_share * ranges_m) ** 2
-    chance = float(np.interp(features.sharpness, options.proof.sharpness_ramp, model.chance_proof))
-    support = Support(pixels[fits], likeness > site.version.twins[seen.numbers[fits]], firm, trust, chance)
+    chance = float(np.interp(features.sharpness, options.proof.sharpness_ramp, cloud.model.chance_proof))
+    support = Support(pixels[fits], likeness > cloud.twins[seen.numbers[fits]], firm, trust, chance)
     place, _ = site.nearest(solution.pose.centre_m)
-    DEBUG[id(solution)] = dict(
-        m=len(seen),
-        sim=similarities[fits],
-        tw=site.version.twins[seen.numbers[fits]],
-        feat=features,
-        pred=solution.pose.project(in_view.positions_m),
-        view=in_view,
-    )
-    return Hypothesis(solution, place, seen[fits], frames[fits], support, _fault(site, solution, options))
+    return Hypothesis(cloud, solution, place, seen[fits], frames[fits], support, _fault(site, solution, options))

@@ -19,6 +19,8 @@ class WalkState:
     unfixed_s: float = np.inf  # Since the last fix.
     unread_s: float = np.inf  # Since signs were last read.
     unsought_s: float = np.inf  # Since the views were last searched.
+    unswitched_s: float = np.inf  # Since the map's other layers were last tried.
+    layer: str = ""  # The kind of local features that last settled a frame.
     # The picture's width over its height, and the stated Camera.parameters. If either changes, so has the lens.
     shape: float = np.nan
     stated: Floats = field(default_factory=lambda: Camera().parameters)
@@ -31,7 +33,17 @@ class WalkState:
         packed, lens = io.BytesIO(), self.lens
         np.savez_compressed(
             packed,
-            scalars=[self.time_s, self.steps, self.unfixed_s, self.unread_s, self.unsought_s, self.shape, *self.stated],
+            scalars=[
+                self.time_s,
+                self.steps,
+                self.unfixed_s,
+                self.unread_s,
+                self.unsought_s,
+                self.unswitched_s,
+                self.shape,
+            ],
+            layer=self.layer,
+            stated=self.stated,
             lens=np.column_stack([lens.weights, lens.means, lens.covariances.reshape(-1, 36)]) if lens else [],
             places=self.belief.places.astype(np.uint32),
             hypotheses=np.column_stack([self.belief.chances, self.belief.velocities]).astype(np.float32),
@@ -44,15 +56,17 @@ class WalkState:
     def from_bytes(cls, packed: bytes) -> "WalkState":
         with np.load(io.BytesIO(packed)) as stored:
             scalars, lens, hypotheses = stored["scalars"], stored["lens"], stored["hypotheses"].astype(np.float64)
-            time_s, steps, unfixed_s, unread_s, unsought_s, shape = scalars[:6].tolist()
+            time_s, steps, unfixed_s, unread_s, unsought_s, unswitched_s, shape = scalars.tolist()
             return cls(
                 time_s,
                 steps,
                 unfixed_s,
                 unread_s,
                 unsought_s,
+                unswitched_s,
+                str(stored["layer"]),
                 shape,
-                scalars[6:],
+                stored["stated"],
                 Lens(lens[:, 0], lens[:, 1:7], lens[:, 7:].reshape(-1, 6, 6)) if len(lens) else None,
                 Belief(stored["places"].astype(np.int64), hypotheses[:, 0], hypotheses[:, 1:]),
                 tuple(Track(row[:2], row[2], row[3], row[4], row[5], row[6:8], row[8]) for row in stored["tracks"]),

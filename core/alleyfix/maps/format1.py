@@ -6,11 +6,12 @@ import numpy as np
 from numpy.lib.recfunctions import assign_fields_by_name
 
 from alleyfix.arrays import Ints, Records
-from alleyfix.maps.manifest import FRAME, LANDMARK
+from alleyfix.maps.cloud import Cloud
+from alleyfix.maps.manifest import FRAME, LANDMARK, LANDMARKS, FeatureSet
 from alleyfix.maps.pieces import POINT, Observations, Piece
 from alleyfix.maps.version import MapVersion
 
-PIXEL_RAD = 2 * np.pi / 1536  # Of the pictures in which its features were found.
+FOCAL_PX = 1536 / (2 * np.pi)  # Of the panoramas in which its features were found.
 
 
 class Format1(MapVersion):
@@ -22,25 +23,24 @@ class Format1(MapVersion):
         return frames
 
     @cached_property
-    def pieces(self) -> list[Piece]:
-        return [Piece(len(self.frames), len(self._points_m) if "points.npy" in self.files else 0)]
+    def clouds(self) -> list[Cloud]:
+        return [_Cloud(self)] if "points.npy" in self.files else []
 
-    @cached_property
-    def _points_m(self) -> Records:
-        return self.array("points.npy")
 
-    @cached_property
-    def _sightings(self) -> tuple[Records, Records]:
-        return self.array("sightings.npy"), self.array("sighting_starts.npy")
+class _Cloud(Cloud):
+    def __init__(self, version: MapVersion) -> None:
+        super().__init__(FeatureSet(name="sift", focal_px=FOCAL_PX), version.path)
+        self.prefix, self.landmark_set = "", LANDMARKS
+        self._points_m, self._sightings, self._starts = map(
+            self.array, ("points.npy", "sightings.npy", "sighting_starts.npy")
+        )
+        self.pieces = [Piece(len(self._starts) - 1, len(self._points_m))]
 
     def observations(self, frame: int) -> Observations:
-        if not self.has_points:
-            return Observations.none(self.width)
-        table, starts = self._sightings
-        seen = table[starts[frame] : starts[frame + 1]]
-        points, sigmas_rad = np.zeros(len(seen), POINT), np.hypot(0.35 * PIXEL_RAD, 0.06 * seen["size_rad"])
+        seen = self._sightings[self._starts[frame] : self._starts[frame + 1]]
+        points, sigmas_rad = np.zeros(len(seen), POINT), np.hypot(0.35 / FOCAL_PX, 0.06 * seen["size_rad"])
         points["id"], points["position_m"] = seen["point"], self._points_m[seen["point"]]
-        points["misfit_rad"] = PIXEL_RAD / 4
+        points["misfit_rad"] = 0.25 / FOCAL_PX  # Usual for its panoramas.
         descriptors = (seen["descriptor"] >> 1).view(np.int8)  # They were stored without a sign.
         return Observations(seen["point"].astype(int), points, np.full((len(seen), 2), np.nan), sigmas_rad, descriptors)
 

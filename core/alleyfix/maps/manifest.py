@@ -9,7 +9,7 @@ from alleyfix.earth.geodesy import LocalFrame
 
 FORMAT_VERSION = 2
 PLAIN = "plain"  # The descriptor set of the encoder as its authors published it.
-LANDMARKS = "landmarks"  # The descriptor set of the distinctive 3D points.
+LANDMARKS = "landmarks"  # Starts the name of each descriptor set of distinctive 3D points.
 
 FRAME = np.dtype(
     [
@@ -43,13 +43,13 @@ class EncoderId(Stored):
         return f"{self.name} (weights {self.weights_sha256[:12]})" if self.weights_sha256 else self.name
 
 
-class FeaturesId(Stored):
-    """The local features that describe the points. The defaults are those of format 1."""
+class FeatureSet(Stored):
+    """A kind of local features that the map has 3D points of."""
 
-    name: str = "sift"
+    name: str
+    focal_px: float  # The usual focal length of the pictures in which they were found.
     weights_sha256: str = ""
     network: str | None = None  # The map's own copy, so that a server downloads nothing.
-    focal_px: float = 300.0  # The usual focal length of the pictures in which they were found.
 
 
 class Capture(Stored):
@@ -84,7 +84,7 @@ class Manifest(Stored):
     origin: LocalFrame
     heading_sigma_deg: float = 0.0  # How well the map knows north.
     encoder: EncoderId
-    features: FeaturesId = FeaturesId()
+    features: list[FeatureSet] = []
     options: dict[str, JsonValue]
     captures: list[Capture]
     descriptor_sets: dict[str, DescriptorSet]

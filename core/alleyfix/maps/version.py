@@ -6,7 +6,6 @@ from pathlib import Path
 
 from alleyfix.arrays import Floats, Pixels
 from alleyfix.errors import InputError
-from alleyfix.features.models import LocalFeatures, find_features
 from alleyfix.files import sha256_of
 from alleyfix.maps.geometry import Geometry
 from alleyfix.maps.imagery import Imagery
@@ -32,7 +31,7 @@ class MapVersion(Geometry):
     """Each file's checksum is verified when the file is first used, unless it is large and those are trusted."""
 
     def __init__(self, folder: Path, manifest: Manifest, trust_large: bool = False) -> None:
-        super().__init__({name: folder / name for name in manifest.files}, find_features(manifest.features.name).width)
+        super().__init__({name: folder / name for name in manifest.files}, manifest.features)
         self.folder, self.manifest, self.version = folder, manifest, folder.name
         self._verified: set[str] = set()
         self._trust_large = trust_large
@@ -74,11 +73,6 @@ class MapVersion(Geometry):
     @property
     def calibration(self) -> Calibration:
         return self.manifest.descriptor_sets[PLAIN].calibration or NO_PLACE_TO_COMPARE
-
-    @cached_property
-    def local_features(self) -> LocalFeatures:
-        stored = self.manifest.features
-        return LocalFeatures(find_features(stored.name), self.path(stored.network) if stored.network else None)
 
     def descriptors(self, descriptor_set: str) -> Floats:
         return self.array(self.manifest.descriptor_sets[descriptor_set].descriptors)

@@ -1,6 +1,5 @@
 """The stages that turn views into a map's descriptor set: the vocabulary, the descriptors and their index."""
 
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +7,8 @@ import numpy as np
 
 from alleyfix.arrays import Floats
 from alleyfix.localisation.calibration import calibrate
-from alleyfix.maps.manifest import LANDMARKS, PLAIN, DescriptorSet
+from alleyfix.maps.geometry import Geometry
+from alleyfix.maps.manifest import PLAIN, DescriptorSet
 from alleyfix.maps.search import read_index
 from alleyfix.maps.version import MapVersion
 from alleyfix.rpc.encoding import Builtin, Head
@@ -75,8 +75,12 @@ def view_set(
     return files, {PLAIN: found}
 
 
-def landmark_set(files: Mapping[str, Path]) -> dict[str, DescriptorSet]:
-    if "landmarks.npy" not in files:
-        return {}
-    index = "landmarks.faiss" if "landmarks.faiss" in files else None
-    return {LANDMARKS: DescriptorSet(descriptors="landmark_descriptors.npy", cells="landmark_cells.npy", index=index)}
+def landmark_sets(geometry: Geometry) -> dict[str, DescriptorSet]:
+    return {
+        cloud.landmark_set: DescriptorSet(
+            descriptors=f"{cloud.prefix}landmark_descriptors.npy",
+            cells=f"{cloud.prefix}landmark_cells.npy",
+            index=index if (index := f"{cloud.prefix}landmarks.faiss") in geometry.files else None,
+        )
+        for cloud in geometry.clouds
+    }

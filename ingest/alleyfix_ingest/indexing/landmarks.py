@@ -9,7 +9,7 @@ import numpy as np
 
 from alleyfix.arrays import Floats, Ints, unit
 from alleyfix.features.keypoints import as_vectors
-from alleyfix.maps.geometry import Geometry
+from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.manifest import LANDMARK
 from alleyfix.maps.search import fill
 from alleyfix_ingest.indexing import compression
@@ -40,12 +40,12 @@ class Earlier:
     index: Any
 
 
-def _summarise(geometry: Geometry, means: Floats) -> tuple[Ints, Floats]:
+def _summarise(cloud: Cloud, means: Floats) -> tuple[Ints, Floats]:
     """Fills in each point's mean descriptor, and returns three frames that see it along its track, and its position."""
-    rows, count = range(len(geometry.frames)), len(means)
+    rows, count = range(cloud.frame_count), len(means)
     totals, so_far = np.zeros((2, count), np.int32)
     points_m = np.zeros((count, 3), np.float32)
-    for seen in map(geometry.observations, rows):
+    for seen in map(cloud.observations, rows):
         means[seen.numbers] += as_vectors(seen.descriptors)
         points_m[seen.numbers] = seen.positions_m
         totals[seen.numbers] += 1
@@ -54,7 +54,7 @@ def _summarise(geometry: Geometry, means: Floats) -> tuple[Ints, Floats]:
     frames = np.zeros((count, *LANDMARK["frames"].shape), np.uint32)
     shares = (np.arange(frames.shape[1]) + 0.5) / frames.shape[1]
     for row in rows:
-        points = geometry.observations(row).numbers
+        points = cloud.observations(row).numbers
         due, slots = np.nonzero(so_far[points, None] == (totals[points, None] * shares).astype(int))
         frames[points[due], slots] = row
         so_far[points] += 1
@@ -86,14 +86,12 @@ def _twin_similarities(
     return twins, index.quantizer.reconstruct_n(0, index.nlist)
 
 
-def write_landmarks(
-    geometry: Geometry, folder: Path, earlier: Earlier | None = None, *, options: LandmarkOptions
-) -> None:
-    means = mapped_array(folder / "means.npy", np.float32, (geometry.point_count, geometry.width))
-    frames, points_m = _summarise(geometry, means)
+def write_landmarks(cloud: Cloud, folder: Path, earlier: Earlier | None = None, *, options: LandmarkOptions) -> None:
+    means = mapped_array(folder / "means.npy", np.float32, (cloud.point_count, cloud.model.width))
+    frames, points_m = _summarise(cloud, means)
     twins, cells = _twin_similarities(points_m, means, earlier, options=options)
     chosen = np.flatnonzero(twins <= np.quantile(twins, options.landmark_share))
-    stored = mapped_array(folder / "landmark_descriptors.npy", np.float16, (len(chosen), geometry.width))
+    stored = mapped_array(folder / "landmark_descriptors.npy", np.float16, (len(chosen), cloud.model.width))
     for start in range(0, len(chosen), ROWS_AT_ONCE):
         stored[start : start + ROWS_AT_ONCE] = means[chosen[start : start + ROWS_AT_ONCE]]
     stored.flush()

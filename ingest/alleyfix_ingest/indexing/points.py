@@ -12,7 +12,6 @@ from alleyfix.geometry.camera import Camera, in_pixels
 from alleyfix.geometry.panoramas import panorama_pixels
 from alleyfix.maps.pieces import PIECES, POINT, UPPER, Observations, Piece, write_piece
 from alleyfix_ingest.capture.survey import Survey
-from alleyfix_ingest.georeference.placement import Placement
 from alleyfix_ingest.sfm.features import Features
 from alleyfix_ingest.sfm.model import Model
 from alleyfix_ingest.sfm.posed import posed_points
@@ -62,13 +61,13 @@ def _observed(work: Reconstruction, features: Features, model: Model, shots: Int
         yield Observations(own["point"], points[own["point"]], pixels, own["sigma_rad"], descriptors)
 
 
-def write_points(work: Reconstruction, placement: Placement, features: Features | None, folder: Path) -> None:
-    """pieces.json, and a folder for each piece that has points."""
-    shots, options, pieces = placement.shots, work.options.points, []
+def write_points(work: Reconstruction, shots: Ints, whole: Model, features: Features, folder: Path) -> None:
+    """pieces.json, and a folder for each piece that has points. `shots` are the published ones."""
+    options, pieces = work.options.points, []
     for rows in np.array_split(np.arange(len(shots)), math.ceil(len(shots) / options.piece_frames)):
         work.reporter.step("Triangulating", int(rows[0]), len(shots))
         near = shots[max(0, rows[0] - options.margin_frames) : rows[-1] + options.margin_frames + 1]
-        if not (features and (whole := placement.model) and (posed := np.isin(whole.shots, near)).any()):
+        if not (posed := np.isin(whole.shots, near)).any():
             pieces.append(Piece(len(rows)))
             continue
         model = Model(whole.shots[posed], whole.world_from_cam[posed], whole.centres[posed])

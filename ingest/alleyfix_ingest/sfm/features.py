@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 
 from alleyfix.arrays import Floats, Ints, Records
-from alleyfix.features.keypoints import as_vectors, quantised
-from alleyfix.features.models import SIFT
+from alleyfix.features.keypoints import Extractor, as_vectors, quantised
+from alleyfix.features.models import SIFT, FeatureModel
 from alleyfix.features.sift import sift
+from alleyfix.geometry.camera import Camera, in_diagonals
 from alleyfix.geometry.panoramas import panorama_rays
 from alleyfix.media.photos import grey
 from alleyfix_ingest.capture.masks import Masks
@@ -31,10 +32,28 @@ def feature_table(rays: Floats, sigmas_rad: Floats, vectors: Floats) -> Records:
     return table
 
 
-def sphere_features(survey: Survey, masks: Masks, number: int, *, options: FeatureOptions) -> Records:
-    """SIFT on a whole panorama, which needs no pose. A flat picture has none."""
+def photo_focal_px(survey: Survey, number: int, model: FeatureModel) -> float:
+    """The resolution at which a flat photo's features are found."""
+    return (survey.shots[number].focal_diagonals or 0) * min(
+        model.photo_diagonal_px, math.hypot(*survey.stored_size(number))
+    )
+
+
+def photo_features(survey: Survey, number: int, model: FeatureModel, extractor: Extractor, limit: int) -> Records:
+    """A flat photo has none unless it states its focal length."""
+    if not (focal := survey.shots[number].focal_diagonals):
+        return np.empty(0, feature_type(model.width))
+    size = survey.stored_size(number)
+    picture = grey(survey.pixels(number, round(model.photo_diagonal_px / math.hypot(*size) * max(size))))
+    found = extractor(picture.astype(np.float32), limit)
+    rays = Camera.pinhole(focal).rays(in_diagonals((found.pixels + 0.5) * size / picture.shape[::-1] - 0.5, size))
+    return feature_table(rays, found.sigmas_px / (focal * math.hypot(*picture.shape)), found.vectors)
+
+
+def sift_features(survey: Survey, masks: Masks, number: int, *, options: FeatureOptions) -> Records:
+    """A panorama's are found in the whole of it, so they need no pose."""
     if not survey.shots[number].panoramic:
-        return np.empty(0, feature_type(SIFT.width))
+        return photo_features(survey, number, SIFT, sift, options.per_shot)
     size = PANORAMA_WIDTH_PX, PANORAMA_WIDTH_PX // 2
     top, bottom = (round((90 - angle_deg) / 180 * size[1]) for angle_deg in (options.highest_deg, options.lowest_deg))
     band = cv2.resize(grey(survey.pixels(number)), size, interpolation=cv2.INTER_AREA)[top:bottom]

@@ -15,8 +15,9 @@ class FeatureOptions:
 
 @dataclass(frozen=True)
 class ViewFeatureOptions:
-    """The local features that a map is searched by."""
+    """The learned local features."""
 
+    focal_px: float = 400.0  # About that of a phone's frame of 640 pixels across its diagonal.
     rise: float = 1.4  # A side view reaches this far up and down a wall that is a metre away.
     margin_px: int = 16  # So that a feature at a view's edge has its surroundings.
     most_enlarged: float = 1.5  # A coarse panorama's views are at most this much finer than it is.

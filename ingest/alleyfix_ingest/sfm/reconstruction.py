@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from alleyfix.arrays import Floats, Pixels, Records
-from alleyfix.features.keypoints import Extractor
 from alleyfix.features.models import SIFT, LocalFeatures
 from alleyfix.geometry.rotations import rotation_from
 from alleyfix.progress import Reporter
@@ -16,7 +15,7 @@ from alleyfix.runtime import Device, provider_for
 from alleyfix_ingest.capture.masks import MaskOptions, Masks, write_masks
 from alleyfix_ingest.capture.survey import Survey
 from alleyfix_ingest.parallel import in_parallel
-from alleyfix_ingest.sfm.features import Features, sphere_features, write_features
+from alleyfix_ingest.sfm.features import Features, sift_features, write_features
 from alleyfix_ingest.sfm.joins import join_parts
 from alleyfix_ingest.sfm.loops import close_loops
 from alleyfix_ingest.sfm.mapper import reconstruct, refine
@@ -62,22 +61,24 @@ class Reconstruction:
 
     @cached_property
     def features(self) -> Features:
-        """Those that the poses are worked out from."""
-        find = partial(sphere_features, self.survey, self.masks, options=self.options.features)
+        """SIFT, which the poses are worked out from."""
+        find = partial(sift_features, self.survey, self.masks, options=self.options.features)
         write = partial(self._write_features, "Finding features", find)
         return Features(self.stages.run("features", self.masks.folder, write, self.options.features), SIFT.width)
 
     @cached_property
-    def extractor(self) -> Extractor:
-        return self.local_features.extractor(provider_for(self._device))
+    def provider(self) -> str:
+        return provider_for(self._device)
 
-    def view_features(self, cameras: Model) -> Features:
-        """Those that the map is searched by. They need to know which way is up, and which way the walk goes."""
+    def chosen_features(self, cameras: Model) -> Features:
+        """The kind that was asked for. Learned ones need to know which way is up, and which way the walk goes."""
+        if not self.local_features.network:
+            return self.features
         model, options, turns = self.local_features.model, self.options.view_features, view_turns(cameras)
         by_shot = dict(zip(cameras.shots.tolist(), turns, strict=True))
-        finder = ViewFeatures(self.survey, self.masks, model, self.extractor, options)
+        finder = ViewFeatures(self.survey, self.masks, model, self.local_features.extractor(self.provider), options)
         write = partial(self._write_features, "Describing the walls", lambda shot: finder.of(shot, by_shot.get(shot)))
-        resolution = model.name, model.sha256, model.view_focal_px, model.photo_diagonal_px
+        resolution = model.name, model.sha256, model.photo_diagonal_px
         inputs = [self.masks.folder, resolution, digest(cameras.shots, turns)]
         return Features(self.stages.run("view_features", inputs, write, options), model.width)
 

@@ -1,4 +1,4 @@
-"""The local features that a map is searched by, found in perspective views, as a phone would see the walls."""
+"""Learned local features, found in perspective views, as a phone would see the walls."""
 
 import math
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from alleyfix.geometry.rotations import angles_of, rotation_from
 from alleyfix.media.photos import grey, shrink
 from alleyfix_ingest.capture.masks import WIDTH, Masks
 from alleyfix_ingest.capture.survey import Survey
-from alleyfix_ingest.sfm.features import feature_table, feature_type
+from alleyfix_ingest.sfm.features import feature_table, feature_type, photo_features
 from alleyfix_ingest.sfm.model import Model
 from alleyfix_ingest.sfm.options import ViewFeatureOptions
 
@@ -32,12 +32,8 @@ def view_turns(model: Model) -> Floats:
     return np.asarray(model.world_from_cam.mT @ rotation_from(np.outer(headings_deg, [1, 0, 0])))
 
 
-def view_focal_px(survey: Survey, number: int, model: FeatureModel, options: ViewFeatureOptions) -> float:
-    """The resolution at which a shot's features are found."""
-    shot, (width, height) = survey.shots[number], survey.stored_size(number)
-    if shot.panoramic:
-        return min(model.view_focal_px, options.most_enlarged * width / (2 * math.pi))
-    return (shot.focal_diagonals or 0) * min(model.photo_diagonal_px, math.hypot(width, height))
+def view_focal_px(survey: Survey, number: int, options: ViewFeatureOptions) -> float:
+    return min(options.focal_px, options.most_enlarged * survey.stored_size(number)[0] / (2 * math.pi))
 
 
 @dataclass(frozen=True)
@@ -52,20 +48,11 @@ class ViewFeatures:
         """A shot's features, strongest first. It has none unless it is known which way it faces."""
         if cam_from_level is None or not self.survey.shots[number].has_rays:
             return np.empty(0, feature_type(self.model.width))
-        focal_px = view_focal_px(self.survey, number, self.model, self.options)
         if not self.survey.shots[number].panoramic:
-            return self._of_photo(number, focal_px)
+            return photo_features(self.survey, number, self.model, self.extractor, self.options.per_photo)
+        focal_px = view_focal_px(self.survey, number, self.options)
         tables = list(self._of_views(number, cam_from_level, focal_px))
         return np.concatenate(tables)[np.concatenate([np.arange(len(each)) for each in tables]).argsort(kind="stable")]
-
-    def _of_photo(self, number: int, focal_px: float) -> Records:
-        size = self.survey.stored_size(number)
-        scale = focal_px / (self.survey.shots[number].focal_diagonals or 1) / math.hypot(*size)
-        picture = grey(self.survey.pixels(number, round(scale * max(size))))
-        found = self.extractor(picture.astype(np.float32), self.options.per_photo)
-        focal_px *= math.hypot(*picture.shape) / (scale * math.hypot(*size))
-        rays = pinhole_rays(found.pixels, (picture.shape[1], picture.shape[0]), focal_px)
-        return feature_table(rays, found.sigmas_px / focal_px, found.vectors)
 
     def _of_views(self, number: int, cam_from_level: Floats, focal_px: float) -> Iterator[Records]:
         """The four sides and the lid of a tall box round the camera. Each keeps only what lies on its own face."""

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from alleyfix.arrays import Ints
+from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.geometry import Geometry
-from alleyfix.maps.manifest import LANDMARKS, PLAIN, Capture
-from alleyfix.maps.pieces import PIECES, write_piece
+from alleyfix.maps.manifest import PLAIN, Capture, FeatureSet
+from alleyfix.maps.pieces import PIECES, Piece, write_piece
 from alleyfix.maps.search import read_index
 from alleyfix.maps.version import MapVersion
 from alleyfix.signs import SIGNS
@@ -79,7 +80,8 @@ class Merge:
             SIGNS.dump_json(merged([(sign, 0.0) for sign in after + standing], options=self.options.signs))
         )
         self._write_views(descriptors, folder)
-        self._write_points(folder)
+        for features in self._features:
+            self._write_cloud(features, folder)
 
     def _write_views(self, descriptors: Path, folder: Path) -> None:
         kept = np.flatnonzero(~self.overlap.replaced[self.old.views["frame"]])
@@ -94,32 +96,52 @@ class Merge:
         stored[len(kept) :] = np.load(descriptors, mmap_mode="r")
         stored.flush()
 
-    def _write_points(self, folder: Path) -> None:
-        """Only a piece that has lost frames is written again. A point stays for as long as a frame sees it."""
-        old, pieces, numbers = self.old, [], [np.empty(0, int)]
+    @cached_property
+    def _features(self) -> list[FeatureSet]:
+        return [cloud.features for cloud in self.old.clouds or self.new.clouds]
+
+    def _write_cloud(self, features: FeatureSet, folder: Path) -> None:
+        old, new = (_cloud_of(each, features) for each in (self.old, self.new))
+        (own := folder / Cloud(features, Path).prefix).mkdir(parents=True, exist_ok=True)
+        pieces, alive = self._kept_pieces(old, own) if old else ([Piece(len(self.kept))], np.empty(0, int))
+        pieces += new.pieces if new else [Piece(len(self.new.frames))]
+        if not any(piece.points for piece in pieces):
+            return
+        (own / "pieces.json").write_bytes(PIECES.dump_json(pieces, indent=1))
+        earlier = None
+        if old and len(alive):
+            index = self.old.manifest.descriptor_sets[old.landmark_set].index
+            trained = read_index(self.old.path(index)) if index else None
+            earlier = Earlier(old.twins[alive], old.array("landmark_cells.npy"), trained)
+        write_landmarks(Cloud(features, self.result(folder).path), own, earlier, options=self.options.landmarks)
+
+    def _kept_pieces(self, old: Cloud, folder: Path) -> tuple[list[Piece], Ints]:
+        """And their points' old numbers. Only a piece that has lost frames is written again, with what they see."""
+        pieces, numbers, most = [], [np.empty(0, int)], self.options.sfm.points.piece_frames
         for piece, (first_frame, first_point) in zip(old.pieces, old.piece_starts.tolist(), strict=False):
             kept = self.kept[(self.kept >= first_frame) & (self.kept < first_frame + piece.frames)]
             if len(kept) == piece.frames and (piece.folder or not piece.points):  # Format 1 has points in no folder.
                 pieces.append(piece)
                 numbers.append(first_point + np.arange(piece.points))
                 continue
-            for start in range(0, len(kept), self.options.sfm.points.piece_frames):
-                rows = kept[start : start + self.options.sfm.points.piece_frames].tolist()
-                written, former = write_piece(list(map(old.observations, rows)), folder)
+            for start in range(0, len(kept), most):
+                written, former = write_piece(list(map(old.observations, kept[start : start + most].tolist())), folder)
                 pieces.append(written)
                 numbers.append(former)
-        (folder / "pieces.json").write_bytes(PIECES.dump_json(pieces + self.new.pieces, indent=1))
-        earlier = None
-        if len(alive := np.concatenate(numbers)):
-            index = old.manifest.descriptor_sets[LANDMARKS].index
-            trained = read_index(old.path(index)) if index else None
-            earlier = Earlier(old.twins[alive], old.array("landmark_cells.npy"), trained)
-        if (whole := Geometry(self.files(folder), self.new.width)).has_points:
-            write_landmarks(whole, folder, earlier, options=self.options.landmarks)
+        return pieces, np.concatenate(numbers)
 
-    def files(self, written: Path) -> dict[str, Path]:
-        """All of the merged map's: those that `write` wrote, the rest of the new walk's, and the old ones that stay."""
-        files = dict(self.new.files) | outputs(written)
-        wanted = [name for piece in PIECES.validate_json(files["pieces.json"].read_bytes()) for name in piece.files]
+    def result(self, written: Path) -> Geometry:
+        """The merged map: the files that `write` wrote, the rest of the new walk's, and the old ones that stay."""
+        own = outputs(written)
+        files = dict(self.new.files) | own
+        clouds = [Cloud(features, files.__getitem__) for features in self._features]
+        clouds = [cloud for cloud in clouds if f"{cloud.prefix}pieces.json" in own]
+        wanted = [cloud.prefix + name for cloud in clouds for piece in cloud.pieces for name in piece.files]
         wanted += [capture.imagery for capture in self.kept_captures]
-        return files | {name: self.old.path(name) for name in wanted if name not in files}
+        wanted += filter(None, (cloud.features.network for cloud in clouds))
+        files |= {name: self.old.path(name) for name in wanted if name not in files}
+        return Geometry(files, [cloud.features for cloud in clouds])
+
+
+def _cloud_of(geometry: Geometry, features: FeatureSet) -> Cloud | None:
+    return next((cloud for cloud in geometry.clouds if cloud.features.name == features.name), None)

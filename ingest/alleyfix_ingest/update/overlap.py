@@ -39,7 +39,9 @@ def _ways(frames: Records) -> Floats:
 
 
 def _in_sight(old: Geometry, old_row: int, new: Geometry, new_row: int, *, options: OverlapOptions) -> bool:
-    before, after = old.observations(old_row), new.observations(new_row)
+    if not (old.has_points and new.has_points and old.clouds[-1].model == new.clouds[-1].model):
+        return False
+    before, after = old.clouds[-1].observations(old_row), new.clouds[-1].observations(new_row)
     pairs, _ = match(as_vectors(before.descriptors), as_vectors(after.descriptors), options.ratio)
     gaps_m = before.positions_m[pairs[:, 0]] - after.positions_m[pairs[:, 1]]
     return bool((np.linalg.norm(gaps_m, axis=1) < options.same_point_m).sum() >= options.alleys.min_shared_points)

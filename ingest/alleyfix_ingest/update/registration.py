@@ -37,7 +37,7 @@ class RegistrationOptions:
     max_turn_deg: float = 6.0
     near_m: float = 2.5  # A frame this near to the map's path is tied to it,
     on_the_path_m: float = 1.0  # and one this near should be recognised.
-    # Several frames must prove the place, no other may come close, and the walk must be known wherever it meets the map.
+    # Several frames must prove the place, no other may come close, and the walk must be known where it meets the map.
     least_proof: float = 30.0
     least_agreeing: int = 3
     rival_share: float = 0.5

@@ -14,8 +14,7 @@ from alleyfix.geometry.rotations import angles_of, rotation_from
 from alleyfix.localisation.candidates import Candidate
 from alleyfix.localisation.options import LocaliserOptions
 from alleyfix.localisation.query import Query
-from alleyfix.localisation.search import Search
-from alleyfix.maps.manifest import LANDMARKS
+from alleyfix.localisation.search import Layer, Search, layers_of
 from alleyfix.maps.search import open_index
 from alleyfix.maps.site import Site
 from alleyfix.maps.version import MapVersion
@@ -41,23 +40,24 @@ class Resector:
     def __init__(self, base: MapVersion, work: Reconstruction, options: LocaliserOptions) -> None:
         self.base, self._work, self._options, self._site = base, work, options, Site(base)
         self.tree = KDTree(base.frames["position_m"])
-        self._index = open_index(base, LANDMARKS, allow_gpu=False)
+        self._layers = layers_of(base, work.provider)
+        self._indexes = {cloud.landmark_set: open_index(base, cloud.landmark_set, False) for cloud in base.clouds}
 
-    def _landmarks(self, vectors: Floats) -> tuple[Ints, Floats]:
-        rows, similarities = self._index.search(vectors, 1)
+    def _landmarks(self, descriptor_set: str, vectors: Floats) -> tuple[Ints, Floats]:
+        rows, similarities = self._indexes[descriptor_set].search(vectors, 1)
         return rows[:, 0].clip(0), np.where(rows[:, 0] >= 0, similarities[:, 0], 0)
 
     def _by_view(
-        self, shot: int, cam_from_level: Floats, look: Callable[[Search, Floats], None]
+        self, shot: int, cam_from_level: Floats, look: Callable[[Search, Layer, Floats], None]
     ) -> Iterator[Resection]:
         panorama = shrink(self._work.picture(shot), 2 * round(1.3 * np.pi * FOCAL_PX))
         for yaw_deg in (0, 90, 180, 270):
             cam_from_view = cam_from_level @ rotation_from([0, 0, 0]).T @ rotation_from([yaw_deg, 0, 0])
             query = Query(cut_view(panorama, cam_from_view, (SIDE_PX, SIDE_PX), FOCAL_PX))
-            look(
-                search := Search(self._site, self._work.extractor, query, Lens.exactly(CAMERA), self._options),
-                cam_from_view,
-            )
+            search = Search(self._site, query, Lens.exactly(CAMERA), self._options)
+            for layer in self._layers:
+                if not search.settled:
+                    look(search, layer, cam_from_view)
             for found in search.hypotheses():
                 pose, rays = found.solution.pose, CAMERA.rays(found.support.pixels) @ cam_from_view.T
                 world_from_cam = pose.world_from_cam @ cam_from_view.T
@@ -67,14 +67,16 @@ class Resector:
 
     def anywhere(self, shot: int, cam_from_level: Floats) -> list[Resection]:
         """At the few places that the map's landmarks vote for."""
-        return _pooled(self._by_view(shot, cam_from_level, lambda search, _: search.check_landmarks(self._landmarks)))
+        return _pooled(
+            self._by_view(shot, cam_from_level, lambda search, layer, _: search.check_landmarks(layer, self._landmarks))
+        )
 
     def at(self, shot: int, cam_from_level: Floats, centre_m: Floats, world_from_cam: Floats) -> Resection | None:
         """Where it is expected to be."""
 
-        def look(search: Search, cam_from_view: Floats) -> None:
+        def look(search: Search, layer: Layer, cam_from_view: Floats) -> None:
             heading_deg = float(angles_of(world_from_cam @ cam_from_view)[0])
-            search.check([Candidate(centre_m[:2], heading_deg, self._options.candidates.spread_deg)])
+            search.check(layer, [Candidate(centre_m[:2], heading_deg, self._options.candidates.spread_deg)])
 
         return next(iter(_pooled(self._by_view(shot, cam_from_level, look))), None)
 

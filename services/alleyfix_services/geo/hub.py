@@ -13,6 +13,7 @@ from alleyfix.fixes import Coordinates, Fix, MapRef, Method
 from alleyfix.localisation.localiser import Localiser
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.retrieval import REPORTED_MATCHES, Neighbours, baseline_fix
+from alleyfix.localisation.search import layers_of
 from alleyfix.localisation.walk_state import WalkState
 from alleyfix.maps.catalog import ByVersion, Catalog
 from alleyfix.maps.site import Site
@@ -71,13 +72,13 @@ class Hub:
     ) -> None:
         self.catalog, self.cache, self.guard, self.workers = catalog, cache, guard, Workers(workers)
         self.site = ByVersion(catalog, lambda ref: Site(catalog.resolve(ref)[1]))
-        self.extractor = ByVersion(catalog, lambda ref: catalog.resolve(ref)[1].local_features.extractor(provider))
+        self.layers = ByVersion(catalog, lambda ref: layers_of(catalog.resolve(ref)[1], provider))
         self.retriever = ByVersion(catalog, lambda ref: Retriever(ref, catalog.resolve(ref)[1], encoder, index))
 
     def prepare(self, ref: MapRef) -> None:
         """Load a version everywhere, so that its first frame is as quick as any."""
         self.site(ref).around(0)
-        self.extractor(ref)
+        self.layers(ref)
         self.retriever(ref).warm_up()
 
     def in_turn(self, work: Callable[[], Result]) -> Result:
@@ -102,7 +103,7 @@ class Hub:
         else:
             with timed("localise"), timing_with(timed):
                 fix, state = Localiser(
-                    site, _Primed(retriever, nearest) if nearest else retriever, self.extractor(ref)
+                    site, _Primed(retriever, nearest) if nearest else retriever, self.layers(ref)
                 ).step(state, query)
         FRAMES.labels(fix.state).inc()
         if system:

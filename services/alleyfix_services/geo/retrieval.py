@@ -10,7 +10,7 @@ from alleyfix.arrays import Floats, Ints, Pixels
 from alleyfix.errors import UnavailableError
 from alleyfix.fixes import MapRef
 from alleyfix.localisation.retrieval import Neighbours
-from alleyfix.maps.manifest import LANDMARKS, PLAIN
+from alleyfix.maps.manifest import PLAIN
 from alleyfix.maps.version import MapVersion
 from alleyfix.media.photos import shrink
 from alleyfix.metrics import timed
@@ -63,10 +63,10 @@ class Retriever:
         with timed("retrieval"):
             return self.nearest_to(self.encoder.encode(self.model, [pixels], [self.output])[0], count)
 
-    def landmarks(self, vectors: Floats) -> tuple[Ints, Floats]:
+    def landmarks(self, descriptor_set: str, vectors: Floats) -> tuple[Ints, Floats]:
         """Each local descriptor's nearest landmark. The similarity is 0 where none was found."""
         with timed("landmarks"):
-            found = self._index.search(self._ref, LANDMARKS, vectors, 1)
+            found = self._index.search(self._ref, descriptor_set, vectors, 1)
         return np.array([next(iter(each.rows), 0) for each in found]), np.array(
             [next(iter(each.similarities), 0) for each in found]
         )

@@ -34,7 +34,7 @@ class IndexService(index_pb2_grpc.IndexServiceServicer):
             if (index := self._indexes(ref).get(name := request.descriptor_set or PLAIN)) is None:
                 raise NotFoundError(f"{ref.site} has no descriptor set {name[:80]!r}")
             call.left_s()
-            with timed(f"search_{name}"):
+            with timed(f"search_{name.partition('_')[0]}"):
                 rows, similarities = index.search(wire.tensor_from(request.queries), request.count)
         finally:
             self._places[call.priority].release()

@@ -1,0 +1,85 @@
+"""A map's 3D points of one kind of local features."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from alleyfix.arrays import Floats, Ints, Records
+from alleyfix.features.models import LocalFeatures, find_features
+from alleyfix.maps.manifest import LANDMARKS, FeatureSet
+from alleyfix.maps.pieces import PIECES, Observations, Piece
+
+OPEN_PIECES = 16  # Each holds three file descriptors, of which a process may have as few as 256.
+
+
+def mapped(path: Path) -> Records:
+    """Read-only."""
+    return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+
+
+class Cloud:
+    def __init__(self, features: FeatureSet, find: Callable[[str], Path]) -> None:
+        """`find` gives one of the map's files by its name."""
+        self.features, self.model, self._find = features, find_features(features.name), find
+        self.prefix, self.landmark_set = f"points/{features.name}/", f"{LANDMARKS}_{features.name}"
+        self._tables = lru_cache(OPEN_PIECES)(lambda piece: list(map(self.array, piece.files)))
+
+    def path(self, name: str) -> Path:
+        """Of a file in the cloud's own folder."""
+        return self._find(self.prefix + name)
+
+    def array(self, name: str) -> Records:
+        return mapped(self.path(name))
+
+    @property
+    def local_features(self) -> LocalFeatures:
+        return LocalFeatures(self.model, self._find(self.features.network) if self.features.network else None)
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        return PIECES.validate_json(self.path("pieces.json").read_bytes())
+
+    @cached_property
+    def piece_starts(self) -> Ints:
+        """(pieces + 1, 2): each piece's first frame and the number of its first point, and then the totals."""
+        return np.cumsum([(0, 0), *((piece.frames, piece.points) for piece in self.pieces)], axis=0)
+
+    @property
+    def frame_count(self) -> int:
+        return int(self.piece_starts[-1, 0])
+
+    @property
+    def point_count(self) -> int:
+        return int(self.piece_starts[-1, 1])
+
+    def observations(self, frame: int) -> Observations:
+        """Only the frame's own piece is read."""
+        number = int(np.searchsorted(self.piece_starts[:, 0], frame, "right")) - 1
+        if not self.pieces[number].points:
+            return Observations.none(self.model.width)
+        (first_frame, first_point), (points, table, starts) = (
+            self.piece_starts[number],
+            self._tables(self.pieces[number]),
+        )
+        seen = table[starts[frame - first_frame] : starts[frame - first_frame + 1]]
+        return Observations(
+            first_point + seen["point"],
+            points.take(seen["point"]),
+            seen["pixel"],
+            seen["sigma_rad"],
+            seen["descriptor"],
+        )
+
+    @cached_property
+    def twins(self) -> Floats:
+        """By a point's number, its best similarity to a point elsewhere."""
+        return self.array("twins.npy")
+
+    @cached_property
+    def _landmarks(self) -> Records:
+        return self.array("landmarks.npy")
+
+    def landmarks(self, rows: Ints) -> Records:
+        return self._landmarks[rows]
