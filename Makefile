@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 DEMO := build/demo
 APK ?= build/android
+# Weights that lie beside the checkout are used in place of a download.
+export ALLEYFIX_MODELS ?= $(abspath $(wildcard ../shared/models))
 
 .PHONY: demo test lint check-deploy check-gpu protos lock apk apk-source system-packages
 

@@ -7,6 +7,7 @@ import argparse
 import hashlib
 import json
 import os
+import pickle
 import sys
 from collections import defaultdict
 from collections.abc import Callable
@@ -17,21 +18,22 @@ from itertools import chain
 from multiprocessing import get_context
 from pathlib import Path
 
-import numpy as np
-
 import walks
 from alleyfix.fixes import MapRef, State
 from alleyfix.formats.fixes import write_fixes
 from alleyfix.formats.tables import write_table
-from alleyfix.localisation.localiser import NEIGHBOURS, Localiser, Switches
+from alleyfix.localisation.localiser import Localiser
+from alleyfix.localisation.options import LocaliserOptions, Switches
 from alleyfix.localisation.query import Query
-from alleyfix.localisation.retrieval import baseline_fix
+from alleyfix.localisation.retrieval import REPORTED_MATCHES, baseline_fix
+from alleyfix.localisation.search import layers_of
 from alleyfix.localisation.walk_state import WalkState
 from alleyfix.maps.catalog import Catalog
 from alleyfix.maps.site import Site
 from alleyfix.media.photos import decode, to_jpeg
 from alleyfix.progress import Reporter
 from alleyfix.rpc.encoding import EncoderClient
+from alleyfix.runtime import CPU
 from alleyfix_services.geo.retrieval import IndexClient, Retriever
 from alleyfix_services.roles import Role
 from alleyfix_services.stack import StackOptions, running
@@ -52,17 +54,17 @@ class Remembering(Retriever):
         super().__init__(*arguments)
         self.answers = {}
 
-    def once(self, call: Callable, array: np.ndarray, *arguments):
-        key = call.__name__, hashlib.sha1(np.ascontiguousarray(array)).digest()
+    def once(self, call: Callable, *arguments):
+        key = call.__name__, hashlib.sha1(pickle.dumps(arguments)).digest()
         if key not in self.answers:
-            self.answers[key] = call(array, *arguments)
+            self.answers[key] = call(*arguments)
         return self.answers[key]
 
     def nearest(self, pixels, count):
         return self.once(super().nearest, pixels, count)
 
-    def landmarks(self, vectors):
-        return self.once(super().landmarks, vectors)
+    def landmarks(self, descriptor_set, vectors):
+        return self.once(super().landmarks, descriptor_set, vectors)
 
     def read(self, pixels):
         return self.once(super().read, pixels)
@@ -73,16 +75,19 @@ def run(address: str, variants: list[str], trial: walks.Trial, folder: Path) -> 
     variants = variants if trial.ablate else variants[:1]
     ref, version = Catalog([trial.map]).resolve(MapRef())
     retrieval, site = Remembering(ref, version, EncoderClient(address), IndexClient(address)), Site(version)
+    layers = layers_of(version, CPU)
     states, fixes, truth = dict.fromkeys(variants, WalkState()), defaultdict(list), []
     for frame, true in trial.frames():
         frame = replace(frame, pixels=decode(to_jpeg(frame.pixels), ""))  # As it reaches the server.
-        query = Query(frame.pixels, frame.time_s, frame.focal_diagonals, frame.hints)
+        query = Query(frame.pixels, frame.time_s, frame.stated_camera, frame.hints)
         truth.append({"time_s": frame.time_s, "off_map_m": true.off_map_m, **vars(true.pose)})
         for name in variants:
             if parts := VARIANTS[name]:
-                fix, states[name] = Localiser(site, retrieval, parts).step(states[name], query)
+                fix, states[name] = Localiser(site, retrieval, layers, LocaliserOptions(parts)).step(
+                    states[name], query
+                )
             else:
-                fix = baseline_fix(version, retrieval.nearest(frame.pixels, NEIGHBOURS))
+                fix = baseline_fix(version, retrieval.nearest(frame.pixels, REPORTED_MATCHES))
             fixes[name].append(replace(fix, time_s=frame.time_s))
     write_table(folder / "truth.csv", list(truth[0]), truth)
     for name in variants:

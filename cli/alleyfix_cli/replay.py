@@ -6,14 +6,15 @@ from pathlib import Path
 from PIL import Image
 
 from alleyfix.client import SENT_SIDE_PX
-from alleyfix.media.sources import Walk
+from alleyfix.media.sources import Walk, WalkFrame
 from alleyfix.rpc import wire
 from alleyfix_edge.frames import Capture
 
 
 def replayed(path: Path) -> Iterator[Capture]:
-    frames = Walk([path]).frames(SENT_SIDE_PX)
-    return (
-        Capture(Image.fromarray(each.pixels), each.time_s, each.focal_diagonals, wire.hints_message(each.hints))
-        for each in frames
-    )
+    return map(_captured, Walk([path]).frames(SENT_SIDE_PX))
+
+
+def _captured(frame: WalkFrame) -> Capture:
+    hints, camera = wire.hints_message(frame.hints), wire.camera_message(frame.camera)
+    return Capture(Image.fromarray(frame.pixels), frame.time_s, frame.focal_diagonals, hints, camera)

@@ -24,6 +24,20 @@ def map_folder(target: str) -> Path | None:
 
 
 @contextmanager
+def served(target: str, reporter: Reporter, weights: Path | None, device: DeviceName, redis: str) -> Iterator[str]:
+    """The address to call."""
+    if folder := map_folder(target):
+        encoder = EncoderOptions(weights=weights, device=Device(device))
+        options = StackOptions({Role.GEO, Role.ENCODER, Role.INDEX}, Catalog([folder]), encoder, redis=redis)
+        with running(options, reporter) as addresses:
+            yield addresses.grpc
+    elif weights:
+        raise InputError("--weights belongs to the server: pass it to alleyfix serve")
+    else:
+        yield target
+
+
+@contextmanager
 def client_for(
     target: str,
     reporter: Reporter,
@@ -36,14 +50,11 @@ def client_for(
 ) -> Iterator[Client]:
     if crs:
         answer_system(crs)
-    with ExitStack() as stack:
-        if folder := map_folder(target):
-            encoder = EncoderOptions(weights=weights, device=Device(device))
-            options = StackOptions({Role.GEO, Role.ENCODER, Role.INDEX}, Catalog([folder]), encoder, redis=redis)
-            target = stack.enter_context(running(options, reporter)).grpc
-        elif weights:
-            raise InputError("--weights belongs to the server: pass it to alleyfix serve")
-        yield stack.enter_context(Client(target, site, Method(method), crs))
+    with (
+        served(target, reporter, weights, device, redis) as address,
+        Client(address, site, Method(method), crs) as client,
+    ):
+        yield client
 
 
 @contextmanager

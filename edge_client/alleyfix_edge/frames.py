@@ -24,6 +24,7 @@ class Capture:
     time_s: float  # On the source's own clock.
     focal_diagonals: float | None = None
     hints: geo_pb2.Hints | None = None
+    camera: geo_pb2.Camera | None = None
     seen_s: float = field(default_factory=time.monotonic)
 
 
@@ -76,4 +77,5 @@ class Reducer:
             time_s=capture.time_s,
             focal_diagonals=capture.focal_diagonals,
             hints=capture.hints,
+            camera=capture.camera,
         )

@@ -28,6 +28,9 @@ def locate(
     target: MapArgument,
     images: Annotated[list[Path], typer.Argument(metavar="IMAGE...", help="Photos, or folders of them.")],
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
+    explain: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Gets a picture for each photo: what fitted, and why it counted.")
+    ] = None,
     crs: CrsOption = "",
     method: MethodOption = "verified",
     site: SiteOption = "",
@@ -38,23 +41,42 @@ def locate(
     """Say where each photo was taken, judging each on its own."""
     from dataclasses import replace
 
+    from alleyfix.client import Client
+    from alleyfix.earth.crs import answer_system
     from alleyfix.errors import InputError
+    from alleyfix.fixes import Method
     from alleyfix.media.sources import is_video, list_files, photo_times_s
     from alleyfix.media.tags import read_tags
     from alleyfix_cli.console import ConsoleReporter
-    from alleyfix_cli.targets import client_for
+    from alleyfix_cli.targets import map_folder, served
 
-    files = list_files(images)
+    files, folder = list_files(images), map_folder(target)
+    if explain and not folder:
+        raise InputError("--explain shows the survey's imagery, which no server gives out; name the map's folder")
+    if explain and method != Method.VERIFIED:
+        raise InputError("--explain shows why a pose was trusted, and --method retrieval finds none; leave one out")
+    if explain:
+        explain.mkdir(parents=True, exist_ok=True)
+    if crs:
+        answer_system(crs)
     if video := next(filter(is_video, files), None):
         raise InputError(f"{video.label}: this is a video; use alleyfix track")
     times_s = photo_times_s([read_tags(file) for file in files])
     with (
         ConsoleReporter() as reporter,
-        client_for(target, reporter, site, method, weights, device, redis, crs) as client,
+        served(target, reporter, weights, device, redis) as address,
+        Client(address, site, Method(method), crs) as client,
     ):
+        explainer = None
+        if explain and folder:
+            from alleyfix_cli.explanation.explainer import Explainer
+
+            explainer = Explainer(folder, address, device, explain)
         for file, time_s in zip(files, times_s, strict=True):
             fix = replace(client.locate(file.path), time_s=time_s)
             print(json.dumps(_fields(fix), ensure_ascii=False) if as_json else _sentence(fix), flush=True)
+            if explainer:
+                explainer.write(file, fix.map)
 
 
 def _fields(fix: "Fix") -> dict[str, object]:

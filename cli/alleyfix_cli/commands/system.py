@@ -9,17 +9,24 @@ from alleyfix_cli.options import RedisOption
 
 
 def models() -> None:
-    """List the encoders, with their size, licence and source."""
+    """List the encoders and the local features, with their licence and source."""
+    from alleyfix.features.models import DEFAULT_FEATURES, FEATURE_MODELS
     from alleyfix_services.encoder.models import DEFAULT_ON_CPU, DEFAULT_ON_GPU, MODELS
     from alleyfix_services.encoder.weights import official_file
 
     defaults = {DEFAULT_ON_CPU: " (the default on a CPU)", DEFAULT_ON_GPU: " (the default on a GPU)"}
+    print("Encoders, for --encoder:")
     for spec in MODELS.values():
         fetched = "downloads at first use" if spec.download_url else "download it yourself, and pass --weights"
         state = "downloaded" if official_file(spec).exists() else fetched
         print(f"{spec.name}{defaults.get(spec.name, '')}\n  {spec.summary}")
         if spec.url:
             print(f"  {spec.size_mb} MB, {spec.licence}, {state}\n  {spec.url}")
+    print("\nLocal features, for --features:")
+    for model in FEATURE_MODELS.values():
+        print(f"{model.name}{' (the default)' * (model == DEFAULT_FEATURES)}\n  {model.summary}")
+        if model.url:
+            print(f"  {model.licence}, downloads at first use\n  {model.url}")
 
 
 def doctor(

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from alleyfix.arrays import Bools, Floats
 from alleyfix.geometry.camera import FOCAL_RANGE, Camera
 from alleyfix.geometry.lens import Lens, LensOptions
+from alleyfix.geometry.rotations import angles_of
 
 CENTRE, PLAN, LENS = slice(3, 6), slice(3, 5), slice(6, 12)  # Of the parameters. The first three are a small turn.
 
@@ -22,29 +23,45 @@ class PoseOptions:
     most_widening: float = 2.0  # Of that deviation, by its point's own.
     ransac_error: tuple[float, float] = (0.008, 0.016)  # In diagonals: for a lens that is known, and one that is not.
     ransac_trials: int = 2500  # Enough where an eighth of the matches are right.
+    quick_matches: int = 120  # With a known lens the first so many are tried alone, and do if a quarter of them fit.
     # The robust loss narrows through these multiples of a match's deviation. A wrong lens still fits a part of the
     # picture, and a wide loss lets the fit spread from there.
     near_slack: tuple[float, ...] = (2, 1.5, 1, 1)
     far_slack: tuple[float, ...] = (8, 6, 5, 4, 3, 2, 1.5, 1, 1, 1)
     # Nor are other matches independent. However many there are, they weigh no more than this many that are.
-    independent_matches: float = 60.0
+    independent_matches: float = 200.0
     cells_a_diagonal: float = 6.0  # The matches in one cell of the picture share a part of their error.
     # A bent map can mimic a crop. So a kind of lens that is rarer than this must beat the usual ones by more than the
-    # shared error could give it, if that error took so many independent patterns.
+    # bend that is left in the best fit could give it, if that bend took so many independent patterns.
     rare: float = 0.1
-    shared_patterns: float = 10.0
+    shared_patterns: float = 5.0
     negligible: float = 1e-3  # A kind of lens that is less likely than this is dropped.
     lens: LensOptions = LensOptions()
 
 
 @dataclass(frozen=True)
 class Matches:
+    """The most alike first."""
+
     pixels: Floats  # (n, 2) from the picture's centre, in diagonals.
     sigmas: Floats  # Of each coordinate, in diagonals.
     points_m: Floats  # (n, 3)
     covariances_m2: Floats  # (n, 3, 3) of the points.
     # The error that neighbouring matches share, from stitching and the survey's poses. No number of them removes it.
     shared_sigma: float = 0.0
+
+    def first(self, count: int) -> "Matches":
+        pixels, sigmas, points_m = self.pixels[:count], self.sigmas[:count], self.points_m[:count]
+        return Matches(pixels, sigmas, points_m, self.covariances_m2[:count], self.shared_sigma)
+
+    def __add__(self, other: "Matches") -> "Matches":
+        return Matches(
+            np.concatenate([self.pixels, other.pixels]),
+            np.concatenate([self.sigmas, other.sigmas]),
+            np.concatenate([self.points_m, other.points_m]),
+            np.concatenate([self.covariances_m2, other.covariances_m2]),
+            (self.shared_sigma + other.shared_sigma) / 2,
+        )
 
 
 @dataclass(frozen=True)
@@ -56,6 +73,11 @@ class Pose:
     @cached_property
     def camera(self) -> Camera:
         return Camera.of(self.lens)
+
+    @cached_property
+    def angles_deg(self) -> Floats:
+        """Heading, pitch and roll."""
+        return angles_of(self.world_from_cam)
 
     def project(self, points_m: Floats) -> Floats:
         """Pixels (n, 2). Points that are behind the camera land far outside the picture."""
@@ -79,6 +101,7 @@ class Fit:
 
     pose: Pose
     covariance: Floats  # (12, 12)
+    residuals: Floats  # (n, 2) in each match's own deviations.
     squared: Floats  # Each match's squared residual, in its own deviations.
     prior_log: float  # The log of the share of the lens's prior that the fit leaves standing.
 
@@ -124,14 +147,19 @@ def refine(
         step = -posterior @ gradient
         pose = pose.moved(step / max(1.0, float(abs(step[LENS]).max()) / 0.25))
     misses = pose.project(matches.points_m) - matches.pixels
-    squared = _squared(matches, misses, np.einsum("nij,nj->ni", whiteners, misses), options)
+    residuals = np.einsum("nij,nj->ni", whiteners, misses)
     # How far the solution would move if all the matches of one cell did.
-    cells = (matches.pixels[kept] * options.cells_a_diagonal + 8).astype(int) @ np.array([16, 1])
     by_shift = (whiteners[kept].mT @ weighted.reshape(-1, 2, 12)).reshape(-1, 24)
-    pulls = matches.shared_sigma * ((cells == np.unique(cells)[:, None]) @ by_shift).reshape(-1, 12) @ posterior
+    pulls = matches.shared_sigma * (_cells(matches.pixels[kept], options) @ by_shift).reshape(-1, 12) @ posterior
     narrowing = np.linalg.slogdet(posterior[LENS, LENS] @ prior)[1]
     prior_log = float(narrowing - (pose.lens - mean) @ prior @ (pose.lens - mean)) / 2
-    return Fit(pose, posterior + pulls.T @ pulls, squared, prior_log)
+    return Fit(pose, posterior + pulls.T @ pulls, residuals, _squared(matches, misses, residuals, options), prior_log)
+
+
+def _cells(pixels: Floats, options: PoseOptions) -> Bools:
+    """(cells, n): which of the pixels lie in each cell that has any."""
+    cells = (pixels * options.cells_a_diagonal + 8).astype(int) @ np.array([16, 1])
+    return np.asarray(cells == np.unique(cells)[:, None])
 
 
 def _squared(matches: Matches, misses: Floats, residuals: Floats, options: PoseOptions) -> Floats:
@@ -177,7 +205,11 @@ def _cost(fit: Fit, options: PoseOptions) -> float:
 def _fits(matches: Matches, lens: Lens, options: PoseOptions) -> list[Fit]:
     """One for each kind of lens; none if no pose fits."""
     kinds, settled = list(zip(lens.means, lens.covariances, strict=True)), lens.is_settled(options.lens)
-    if not (start := _ransac(matches, lens.camera, options.ransac_error[not settled], False, options)):
+    start = None
+    if settled and len(matches.pixels) > options.quick_matches:
+        quick = replace(options, min_inliers=options.quick_matches // 4, ransac_trials=options.ransac_trials // 8)
+        start = _ransac(matches.first(options.quick_matches), lens.camera, options.ransac_error[0], False, quick)
+    if not (start := start or _ransac(matches, lens.camera, options.ransac_error[not settled], False, options)):
         return []
     if settled:
         return [refine(start, matches, *kind, options.near_slack, options) for kind in kinds]
@@ -191,12 +223,21 @@ def _fits(matches: Matches, lens: Lens, options: PoseOptions) -> list[Fit]:
     return fits
 
 
+def _bend(pixels: Floats, residuals: Floats, options: PoseOptions) -> float:
+    """The variance that one smooth pattern of error has, judged by how far a fit's residuals agree within cells."""
+    cells = _cells(pixels, options)
+    counts = cells.sum(1, keepdims=True)
+    between = ((cells @ residuals) ** 2 / counts).sum()
+    noise = ((residuals**2).sum() - between) / max(2 * (len(pixels) - len(cells)), 1)
+    return float(max(0.0, between - noise * max(2 * len(cells) - 9, 0)) / options.shared_patterns)
+
+
 def _chances(matches: Matches, fits: list[Fit], lens: Lens, options: PoseOptions) -> Floats:
     """Of each kind of lens, by Laplace's approximation."""
     costs = np.array([_cost(fit, options) for fit in fits])
-    kept = (squared := fits[costs.argmin()].squared) < options.inlier_sigmas**2
-    weight, is_usual = _weight(squared[kept], options), lens.weights > options.rare
-    shared = ((matches.shared_sigma / matches.sigmas[kept]) ** 2).sum() / options.shared_patterns
+    kept = (best := fits[costs.argmin()]).squared < options.inlier_sigmas**2
+    weight, is_usual = _weight(best.squared[kept], options), lens.weights > options.rare
+    shared = _bend(matches.pixels[kept], best.residuals[kept], options)
     gains = costs[is_usual].min() - costs
     logs = np.log(lens.weights) + [fit.prior_log for fit in fits]
     return np.asarray(softmax(logs + gains * np.where(is_usual | (gains < 0), weight, 1 / (1 / weight + shared))))

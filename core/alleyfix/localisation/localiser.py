@@ -83,7 +83,7 @@ class Localiser:
         self._look(search, first)
         used, is_due = [first], state.unswitched_s >= options.search.seek_every_s
         for layer in others if is_due else ():
-            if not (found := search.settled) or len(found.inliers) < options.verification.proof.ample_inliers:
+            if not search.is_ample:
                 self._look(search, layer)
                 used, state = [*used, layer], replace(state, unswitched_s=0.0)
         neighbours, peaks = Neighbours(np.empty(0, int), np.empty(0)), list[Peak]()
@@ -105,6 +105,7 @@ class Localiser:
                     search.check_new(layer, favoured, len(favoured))
         for layer in used:
             search.polish(layer)
+        search.pool()
         state, settled = replace(state, tracks=tuple(search.tracks()), lens=search.next_lens()), search.settled
         # A clear picture that fits nothing here means that the walker is somewhere else.
         may_coast = bool(settled) or not (options.switches.quality and search.is_clear(first))
@@ -121,8 +122,8 @@ class Localiser:
         return Outcome(verdict, neighbours, replace(state, belief=belief), search)
 
     def _look(self, search: Search, layer: Layer) -> None:
-        """Most frames of a walk are settled where its track expects them, and need neither the index nor the encoder."""
-        search.check(layer, [track.candidate for track in search.before[:2] if track.proof > 0])
+        """Most frames are settled where their track expects them, and need neither the index nor the encoder."""
+        search.check_tracks(layer)
         if self.options.switches.landmarks and not search.settled:
             search.check_landmarks(layer, self.retrieval.landmarks)
 

@@ -68,7 +68,7 @@ class Query:
         """Found once for each extractor and resolution."""
         if (extractor, diagonal_px) not in self._found:
             with timed("features"):
-                picture = self._resized(diagonal_px)
+                picture = self._grey if diagonal_px == self.options.judged_diagonal_px else self._resized(diagonal_px)
                 limit = round(self.options.features_a_pixel * picture.size)
                 found = extractor(picture, 0 if self.is_blank else limit)
             # Each axis is scaled back on its own, as rounding the size changed the picture's shape a little.

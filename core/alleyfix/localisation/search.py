@@ -13,7 +13,7 @@ from alleyfix.features.keypoints import Extractor
 from alleyfix.fixes import Attitude
 from alleyfix.geometry.camera import Camera
 from alleyfix.geometry.lens import Lens
-from alleyfix.geometry.rotations import angles_of
+from alleyfix.geometry.pose import solve
 from alleyfix.localisation import candidates, tracker
 from alleyfix.localisation.candidates import Candidate
 from alleyfix.localisation.options import LocaliserOptions
@@ -24,6 +24,7 @@ from alleyfix.localisation.verification import Hypothesis, verify
 from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.geometry import Geometry
 from alleyfix.maps.site import Site
+from alleyfix.timing import timed
 
 LandmarkSearch = Callable[[str, Floats], tuple[Ints, Floats]]  # In a set: the nearest landmarks, and the similarities.
 
@@ -81,6 +82,17 @@ class Search:
     def check(self, layer: Layer, wanted: Iterable[Candidate]) -> None:
         self._found += filter(None, (self._verified(layer, candidate) for candidate in wanted))
 
+    def check_tracks(self, layer: Layer) -> None:
+        """A walker who is followed easily mostly faces the same way as before, where there is less to match."""
+        options, followed = self.options.search, [track for track in self.before[:2] if track.proof > 0]
+        if len(followed) == 1 and followed[0].inliers >= options.easy_inliers:
+            kept = list(self._found)
+            self.check(layer, [replace(followed[0].candidate, spread_deg=options.ahead_deg)])
+            if (found := self.settled) and len(found.inliers) >= options.easy_inliers / 2:
+                return
+            self._found = kept
+        self.check(layer, [track.candidate for track in followed])
+
     def check_new(self, layer: Layer, wanted: Iterable[Candidate], most: int) -> None:
         """Pass over those that are like one that this has tried."""
         tried = self._tried.setdefault(layer, [])
@@ -104,11 +116,25 @@ class Search:
         if own and not self.lens.is_settled(self.options.verification.pose.lens):
             best = max(own, key=self._rank)
             again = self._verified(layer, self._candidate(best), best.solution.pose.camera)
-            if again and not self._are_rivals(again, best) and len(again.inliers) > 0.7 * len(best.inliers):
-                kept = (each for each in self._found if each.cloud is not layer.cloud or self._are_rivals(again, each))
+            if again and not self.are_rivals(again, best) and len(again.inliers) > 0.7 * len(best.inliers):
+                kept = (each for each in self._found if each.cloud is not layer.cloud or self.are_rivals(again, each))
                 self._found = [again, *kept]
 
-    def _are_rivals(self, first: Hypothesis, second: Hypothesis) -> bool:
+    def pool(self) -> None:
+        """Where two layers find one place, their matches together give its pose. Each keeps its own proof."""
+        best = self.settled or next(iter(self.hypotheses()), None)
+        others = (each for each in [*self._found, *self.rejected] if best and each.cloud is not best.cloud)
+        alike = [each for each in others if best and not self.are_rivals(each, best)]
+        if best and alike:
+            matches = best.matches + max(alike, key=lambda each: len(each.inliers)).matches
+            with timed("pose"):
+                pooled = solve(matches, self.lens, self.options.verification.pose)
+            if pooled and not self.are_rivals(replace(best, solution=pooled), best):
+                self._found = [
+                    replace(each, solution=pooled) if each.solution is best.solution else each for each in self._found
+                ]
+
+    def are_rivals(self, first: Hypothesis, second: Hypothesis) -> bool:
         same_m = self.options.tracker.same_pose_m + 2 * second.solution.sigma_m
         return bool(np.linalg.norm(first.position_m - second.position_m) > same_m)
 
@@ -124,7 +150,7 @@ class Search:
         for each in self._found:
             support = each.support
             for rival in self._found:
-                if self.options.switches.twins and rival.cloud is each.cloud and self._are_rivals(each, rival):
+                if self.options.switches.twins and rival.cloud is each.cloud and self.are_rivals(each, rival):
                     support = support.without(rival.support, self.options.verification.proof)
             result.append(replace(each, support=support))
         return sorted(result, key=self._rank, reverse=True)
@@ -133,7 +159,8 @@ class Search:
         seen, idle = list[Track](), list[Track]()
         for each in self.hypotheses():
             track = Track(each.position_m, each.heading_deg, each.solution.sigma_m, self.proof(each), len(each.inliers))
-            (seen if track.proof > 0 or each.cloud.model.tells_twins else idle).append(track)
+            carries = each.support.may_carry(self.query.sharpness, self.options.verification.proof)
+            (seen if track.proof > 0 or (carries and each.cloud.model.tells_twins) else idle).append(track)
         return tracker.update(self.before, seen, self.change, self.options.tracker, idle)
 
     @property
@@ -143,6 +170,13 @@ class Search:
         track = next(proven, None)
         return next((each for each in self._found if track and np.array_equal(each.position_m, track.position_m)), None)
 
+    @property
+    def is_ample(self) -> bool:
+        """Whether the frame is settled so well that looking again could add little."""
+        return (found := self.settled) is not None and len(
+            found.inliers
+        ) >= self.options.verification.proof.ample_inliers
+
     def next_lens(self) -> Lens:
         """What to expect of the next frame."""
         options = self.options.verification.pose.lens
@@ -151,7 +185,7 @@ class Search:
 
 def attitude_of(site: Site, hypothesis: Hypothesis) -> Attitude:
     pose = hypothesis.solution.pose
-    _, pitch_deg, roll_deg = angles_of(pose.world_from_cam).tolist()
+    _, pitch_deg, roll_deg = pose.angles_deg.tolist()
     return Attitude(float(site.version.origin.geodetic(pose.centre_m)[2]), pitch_deg, roll_deg)
 
 
@@ -159,14 +193,14 @@ def supporting_views(site: Site, hypothesis: Hypothesis) -> Neighbours:
     """The nearest views that face a pose's way, with the share of its points that each frame sees."""
     version, (places, walks_m) = site.version, site.around(hypothesis.place)
     views, shares, frames = list[int](), [], version.views["frame"]
+    fitted = set(hypothesis.inliers.points["id"].tolist())
     for place in places[walks_m.argsort()].tolist():
         first, end = bisect_left(frames, place), bisect_right(frames, place)
         if first < end and len(views) < REPORTED_MATCHES:
             views.append(
                 first + int(abs(turn_deg(hypothesis.heading_deg, version.view_headings_deg[first:end])).argmin())
             )
-            shares.append(
-                np.isin(hypothesis.inliers.points["id"], hypothesis.cloud.observations(place).points["id"]).mean()
-            )
+            seen = hypothesis.cloud.observations(place).points["id"].tolist()
+            shares.append(len(fitted.intersection(seen)) / len(fitted))
     order = np.argsort(shares)[::-1]
     return Neighbours(np.array(views, int)[order], np.array(shares)[order])

@@ -14,6 +14,7 @@ class TrackerOptions:
     """These were chosen on the synthetic villages."""
 
     proven: float = 10.0  # The proof that a position needs.
+    overruling: float = 20.0  # And one that a proven track cannot have reached.
     most_proof: float = 60.0  # So that a long run of fixes can still come into doubt.
     # The share of its proof that a track keeps each frame. Nobody walks from a place into its twin, so a proven
     # track keeps more; but it too is in doubt again if it goes on for long without proving itself.
@@ -78,7 +79,8 @@ def update(
             proof = max(track.proof, kept**change * before.proof + change * track.proof)
             track = replace(track, velocity=velocity, proof=proof)
         moved.append(replace(track, proof=min(track.proof, options.most_proof)))
-    if any(track.proof >= options.proven for track in moved):  # The walker is in one place, even if carried there.
+    needed = options.overruling if any(track.proof >= options.proven for track in waiting) else options.proven
+    if any(track.proof >= needed for track in moved):  # The walker is in one place, even if carried there.
         waiting = []
     ranked = sorted([*moved, *waiting], key=lambda track: (-track.proof, track.age_s, -track.inliers))
     return ranked[: options.max_tracks]

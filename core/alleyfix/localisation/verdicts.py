@@ -21,7 +21,10 @@ class VerdictOptions:
     pose_factor: float = 1.5  # A pose's covariance is a linear estimate, and real errors have longer tails.
     pose_floor_m: float = 0.03  # For the error that the map's points share.
     max_pose_radius_m: float = 4.0  # Any wider, and it could reach into the next alley.
-    max_sigma_m: float = 0.8  # A pose that is known less well is far enough from linear to be many deviations out.
+    # A pose that is known less well than this is far enough from linear to be many deviations out. The first is for
+    # one that is barely proven, and the second for one with `ample_proofs` times the proof that it needs.
+    max_sigma_m: tuple[float, float] = (0.5, 0.8)
+    ample_proofs: float = 3.0
     rival_share: float = 0.5  # Of the best track's proof, for another to make the answer ambiguous.
     fitting_inliers: int = 20  # With this many the picture fits, be it only as well as at a twin.
     coast_s: float = 2.0  # The longest that a position is carried by motion alone.
@@ -70,7 +73,8 @@ def by_geometry(
             own_m += best.age_s
         if rivals:
             return Verdict(State.AMBIGUOUS, [track.expected_m for track in (best, *rivals)])
-        is_sharp = best.sigma_m <= options.max_sigma_m and own_m <= options.max_pose_radius_m
+        max_sigma_m = np.interp(best.proof / proven, (1, options.ample_proofs), options.max_sigma_m)
+        is_sharp = best.sigma_m <= max_sigma_m and own_m <= options.max_pose_radius_m
         if is_sharp and (best.age_s == 0 or (may_coast and best.age_s <= options.coast_s)):
             radius_m = float(np.hypot(own_m, site.radius_m(site.nearest(best.position_m)[0])))
             return Verdict(State.COASTING if best.age_s else State.FIXED, [best.expected_m], best.heading_deg, radius_m)

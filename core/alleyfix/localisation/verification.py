@@ -10,7 +10,6 @@ from alleyfix.features.keypoints import as_vectors
 from alleyfix.features.matching import best_of_each, match
 from alleyfix.geometry.lens import Lens
 from alleyfix.geometry.pose import Matches, PoseOptions, Solution, solve
-from alleyfix.geometry.rotations import angles_of
 from alleyfix.localisation.candidates import Candidate
 from alleyfix.localisation.proof import ProofOptions, Support, trust_in
 from alleyfix.localisation.query import QueryFeatures
@@ -25,7 +24,11 @@ class VerificationOptions:
     frames: int = 4  # The surveyed frames nearest to a candidate, whose points are matched.
     ratio: float = 0.9  # Lowe's, within each of them.
     noise: float = 2.5  # A match errs this many times more than a keypoint does within one survey.
-    shared_misfits: float = 2.0  # The error that neighbouring matches share, in misfits of the map's own observations.
+    # The map's own observations miss their points by this share of a keypoint's deviation through noise alone. The
+    # rest of their misfit, or `least_bent` of it, is a bend in the map, which neighbouring matches share.
+    noise_misfit: float = 0.5
+    least_bent: float = 0.35
+    shared_bends: float = 3.0  # Triangulation hides the larger part of a bend.
     # No phone in a hand is this far from the survey's path, its height or the upright.
     max_sideways_m: float = 8.0
     max_sideways_spacings: float = 1.5  # Or this far, where the survey's photos are far apart.
@@ -40,6 +43,7 @@ class Hypothesis:
     """A pose that the map's points bear out, unless it has a `fault`."""
 
     cloud: Cloud
+    matches: Matches  # Inliers or not.
     solution: Solution
     place: int
     inliers: Observations  # In the order of the support's pixels.
@@ -53,7 +57,7 @@ class Hypothesis:
 
     @property
     def heading_deg(self) -> float:
-        return float(angles_of(self.solution.pose.world_from_cam)[0])
+        return float(self.solution.pose.angles_deg[0])
 
 
 def _in_view(site: Site, cloud: Cloud, candidate: Candidate, options: VerificationOptions) -> dict[int, Observations]:
@@ -70,7 +74,7 @@ def _in_view(site: Site, cloud: Cloud, candidate: Candidate, options: Verificati
 
 
 def _matched(features: QueryFeatures, parts: list[Observations], ratio: float) -> tuple[Ints, Ints, Floats]:
-    """Features, their rows among all the observations, and the similarities. Each spot and each point comes once."""
+    """Features, their rows among all the observations, and the similarities, best first. No spot or point repeats."""
     found = [match(features.vectors, as_vectors(part.descriptors), ratio) for part in parts]
     firsts = np.cumsum([0, *map(len, parts[:-1])])
     own, rows = np.vstack([pairs + np.array([0, first]) for (pairs, _), first in zip(found, firsts, strict=True)]).T
@@ -78,6 +82,7 @@ def _matched(features: QueryFeatures, parts: list[Observations], ratio: float) -
     # SIFT describes some spots twice, at two orientations. They are one piece of evidence.
     kept = best_of_each(features.pixels[own] @ np.array([1, 1j]), similarities)
     kept = kept[best_of_each(np.concatenate([part.points["id"] for part in parts])[rows[kept]], similarities[kept])]
+    kept = kept[np.argsort(-similarities[kept], kind="stable")]
     return own[kept], rows[kept], similarities[kept]
 
 
@@ -88,9 +93,16 @@ def _fault(site: Site, solution: Solution, options: VerificationOptions) -> str:
         return f"it is {sideways_m:.0f} m from the survey's path"
     if height_gap_m > options.max_height_gap_m:
         return f"its height is {height_gap_m:.1f} m from the survey's"
-    if abs(pitch_deg := angles_of(solution.pose.world_from_cam)[1]) > options.max_tilt_deg:
+    if abs(pitch_deg := solution.pose.angles_deg[1]) > options.max_tilt_deg:
         return f"it is tilted by {pitch_deg:.0f}°"
     return ""
+
+
+def _shared_rad(seen: Observations, options: VerificationOptions) -> float:
+    misfit_rad, noise_rad = np.median(seen.points["misfit_rad"]), options.noise_misfit * np.median(seen.sigmas_rad)
+    return options.shared_bends * float(
+        max(misfit_rad**2 - noise_rad**2, (options.least_bent * misfit_rad) ** 2) ** 0.5
+    )
 
 
 def verify(
@@ -104,14 +116,13 @@ def verify(
     seen, pixels = in_view[rows], features.pixels[own]
     if len(seen) == 0:
         return None
-    misfits_rad = seen.points["misfit_rad"]
+    misfits_rad, focal = seen.points["misfit_rad"], lens.camera.focal_diagonals
     covariances_m2 = seen.covariances_m2 * ((misfits_rad / seen.sigmas_rad) ** 2)[:, None, None]
-    shared = options.shared_misfits * lens.camera.focal_diagonals * float(np.median(misfits_rad))
-    sigmas = np.hypot(options.noise * features.sigmas[own], shared / options.shared_misfits)
+    shared = focal * _shared_rad(seen, options)
+    sigmas = np.hypot(options.noise * features.sigmas[own], focal * np.median(misfits_rad))
+    matches = Matches(pixels, sigmas, seen.positions_m, options.noise**2 * covariances_m2, shared)
     with timed("pose"):
-        solution = solve(
-            Matches(pixels, sigmas, seen.positions_m, options.noise**2 * covariances_m2, shared), lens, options.pose
-        )
+        solution = solve(matches, lens, options.pose)
     if solution is None:
         return None
     fits, frames = solution.inliers, np.repeat(list(by_frame), list(map(len, by_frame.values())))[rows]
@@ -123,4 +134,5 @@ def verify(
     chance = float(np.interp(features.sharpness, options.proof.sharpness_ramp, cloud.model.chance_proof))
     support = Support(pixels[fits], likeness > cloud.twins[seen.numbers[fits]], firm, trust, chance)
     place, _ = site.nearest(solution.pose.centre_m)
-    return Hypothesis(cloud, solution, place, seen[fits], frames[fits], support, _fault(site, solution, options))
+    fault = _fault(site, solution, options)
+    return Hypothesis(cloud, matches, solution, place, seen[fits], frames[fits], support, fault)

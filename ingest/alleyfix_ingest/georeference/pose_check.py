@@ -35,4 +35,4 @@ def implied_radii_m(cameras: Model, features: Features, options: SfmOptions) -> 
     stretches = np.arange(count) * math.ceil(count / options.given.stretch_cameras) // count
     models = (posed_points(cameras.only(stretches == each), features, options) for each in np.unique(stretches))
     sigmas_m = np.array([_disagreement_m(model, options) for model in models])
-    return np.maximum(RADIUS_SIGMAS * options.adjustment.drift_factor * sigmas_m, UNSTATED_RADIUS_M)[stretches]
+    return np.asarray(RADIUS_SIGMAS * options.adjustment.drift_factor * sigmas_m[stretches]).clip(UNSTATED_RADIUS_M)

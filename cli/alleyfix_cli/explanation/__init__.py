@@ -1,0 +1,1 @@
+"""locate --explain: why a photo was or was not given a position."""
