@@ -2,24 +2,28 @@
 
 Each copy's view descriptors are turned, so that they keep their likeness to each other and lose it to other copies':
 signs are flipped along the map's main axes, which keeps the encoder's spectrum, and what those axes leave is shuffled.
-Each copy's SIFT descriptors have their bins shuffled. The first copy is the map itself, so real walks can be tracked.
+Each copy's local descriptors have their axes swapped. The first copy is the map itself, so its walks can be tracked.
 """
 
 import json
 import math
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from alleyfix.arrays import unit
+from alleyfix.maps.cloud import Cloud
+from alleyfix.maps.geometry import Geometry
 from alleyfix.maps.manifest import PLAIN
+from alleyfix.maps.pieces import PIECES
 from alleyfix.maps.store import MapFolder
 from alleyfix.maps.version import MapVersion
 from alleyfix.signs import SIGNS
 from alleyfix_ingest.indexing import compression
 from alleyfix_ingest.indexing.compression import CompressionOptions
-from alleyfix_ingest.indexing.descriptor_sets import landmark_set, view_set
+from alleyfix_ingest.indexing.descriptor_sets import landmark_sets, view_set
 from alleyfix_ingest.options import BuildOptions
 from alleyfix_ingest.stages import Stages, mapped_array, outputs
 
@@ -51,39 +55,60 @@ class Turner:
         return stored
 
 
-def _write_geometry(source: MapVersion, folder: Path) -> None:
-    copies, frames, points = math.ceil(VIEWS / len(source.views)), len(source.frames), len(source.points_m)
-    pitch_m, side = np.ptp(source.frames["position_m"], axis=0) + GAP_M, math.ceil(copies**0.5)
-    shifts_m = [pitch_m * [*divmod(copy, side), 0] for copy in range(copies)]
-    orders = [np.arange(128), *(np.random.default_rng(copy).permutation(128) for copy in range(1, copies))]
+def _repeat(one, path: Path, copies: int, change=lambda part, copy: None):
+    stored = mapped_array(path, one.dtype, (copies * len(one), *one.shape[1:]))
+    for copy in range(copies):
+        change(part := one.copy(), copy)
+        stored[copy * len(one) : (copy + 1) * len(one)] = part
+    stored.flush()
+    return stored
 
-    def repeat(name, change=lambda part, copy: None):
-        one = source.array(name)
-        stored = mapped_array(folder / name, one.dtype, (copies * len(one), *one.shape[1:]))
-        for copy in range(copies):
-            change(part := one.copy(), copy)
-            stored[copy * len(one) : (copy + 1) * len(one)] = part
-        stored.flush()
-        return stored
 
-    def add(part, amount):
-        part += np.asarray(amount, part.dtype)
+def _add(part, amount) -> None:
+    part += np.asarray(amount, part.dtype)
+
+
+def _write_cloud(cloud: Cloud, shifts_m, folder: Path) -> None:
+    width, copies, pieces = cloud.model.width, len(shifts_m), []
+    orders = [np.arange(width), *(np.random.default_rng(copy).permutation(width) for copy in range(1, copies))]
+    for copy, piece in product(range(copies), cloud.pieces):
+        pieces.append(moved := replace(piece, folder=piece.folder and f"{piece.folder}-{copy}"))
+        if piece.files:
+            points, observations, starts = (cloud.array(name).copy() for name in piece.files)
+            _add(points["position_m"], shifts_m[copy])
+            observations["descriptor"] = observations["descriptor"].take(orders[copy], axis=1)
+            (folder / moved.folder).mkdir(parents=True)
+            for name, table in zip(moved.files, (points, observations, starts), strict=True):
+                np.save(folder / name, table)
+    (folder / "pieces.json").write_bytes(PIECES.dump_json(pieces))
+
+    def move(part, copy):
+        _add(part["point"], copy * cloud.point_count)
+        _add(part["frames"], copy * cloud.frame_count)
+        _add(part["place_m"], shifts_m[copy][:2])
 
     def shuffle(part, copy):
         part[:] = part.take(orders[copy], axis=1)
 
-    repeat("frames.npy", lambda part, copy: (add(part["position_m"], shifts_m[copy]), add(part["id"], copy)))
-    repeat("points.npy", lambda part, copy: add(part, shifts_m[copy]))
-    repeat("edges.npy", lambda part, copy: add(part, copy * frames))
-    repeat("twins.npy")
-    repeat("landmarks.npy", lambda part, copy: (add(part["point"], copy * points), add(part["frames"], copy * frames)))
-    repeat("sightings.npy", lambda part, copy: (add(part["point"], copy * points), shuffle(part["descriptor"], copy)))
-    np.save(
-        folder / "views.npy",
-        np.array(repeat("views.npy", lambda part, copy: add(part["frame"], copy * frames))[:VIEWS]),
-    )
-    counts = np.tile(np.diff(source.array("sighting_starts.npy")), copies)
-    np.save(folder / "sighting_starts.npy", np.append(0, counts.cumsum()).astype(np.uint64))
+    _repeat(cloud.twins, folder / "twins.npy", copies)
+    _repeat(cloud.array("landmarks.npy"), folder / "landmarks.npy", copies, move)
+    landmarks = _repeat(cloud.array("landmark_descriptors.npy"), folder / "landmark_descriptors.npy", copies, shuffle)
+    trained = compression.trained_for_landmarks(landmarks, options=CompressionOptions())
+    compression.write_index(trained, landmarks, folder / "landmarks.faiss")
+
+
+def _write_geometry(source: MapVersion, folder: Path) -> None:
+    copies, frames = math.ceil(VIEWS / len(source.views)), len(source.frames)
+    pitch_m, side = np.ptp(source.frames["position_m"], axis=0) + GAP_M, math.ceil(copies**0.5)
+    shifts_m = [pitch_m * [*divmod(copy, side), 0] for copy in range(copies)]
+
+    def repeat(name, change):
+        return _repeat(source.array(name), folder / name, copies, change)
+
+    repeat("frames.npy", lambda part, copy: (_add(part["position_m"], shifts_m[copy]), _add(part["id"], copy)))
+    repeat("edges.npy", lambda part, copy: _add(part, copy * frames))
+    views = np.array(repeat("views.npy", lambda part, copy: _add(part["frame"], copy * frames))[:VIEWS])
+    np.save(folder / "views.npy", views)
     (folder / "names.json").write_text(json.dumps(source.frame_names * copies))
     signs = [
         replace(sign, frame=sign.frame + copy * frames, position_m=tuple(shifts_m[copy] + sign.position_m))
@@ -91,12 +116,8 @@ def _write_geometry(source: MapVersion, folder: Path) -> None:
         for sign in SIGNS.validate_json(source.path("signs.json").read_bytes())
     ]
     (folder / "signs.json").write_bytes(SIGNS.dump_json(signs))
-    landmarks = repeat("landmark_descriptors.npy", shuffle)
-    compression.write_index(
-        compression.trained_for_landmarks(landmarks, options=CompressionOptions()),
-        landmarks,
-        folder / "landmarks.faiss",
-    )
+    for cloud in source.clouds:
+        _write_cloud(cloud, shifts_m, folder / cloud.prefix)
 
 
 def make_map(source: MapVersion, target: MapFolder) -> MapVersion:
@@ -114,6 +135,5 @@ def make_map(source: MapVersion, target: MapFolder) -> MapVersion:
         views, sets = view_set(
             source.manifest.encoder.name, described / "all.npy", head and files[head], places_m, stages, BuildOptions()
         )
-        return target.publish(
-            source.manifest.model_copy(update={"descriptor_sets": sets | landmark_set(files)}), files | views
-        )
+        sets |= landmark_sets(Geometry(files, source.manifest.features))
+        return target.publish(source.manifest.model_copy(update={"descriptor_sets": sets}), files | views)

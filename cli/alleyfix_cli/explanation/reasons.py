@@ -56,6 +56,8 @@ def _cause(search: Search, state: State, poses: list[Hypothesis], options: Local
         return (
             f"{fit}, but they leave it vague, by {best.solution.sigma_m:.1f} m: too little of what is near is in view."
         )
+    if len(best.inliers) < options.verdict.fitting_inliers:
+        return f"{fit}, which is little more than chance gives. {proof}"
     if best.support.trust < 1:
         return f"{fit}, but only in patches of one wall, as they would on a look-alike. {proof}"
     return f"{fit}, but too few of them are near and peculiar to this place. {proof}"

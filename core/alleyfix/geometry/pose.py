@@ -19,11 +19,13 @@ CENTRE, PLAN, LENS = slice(3, 6), slice(3, 5), slice(6, 12)  # Of the parameters
 @dataclass(frozen=True)
 class PoseOptions:
     min_inliers: int = 8  # Twice what a pose and a focal length need.
+    # So few may fit by chance, and pull the pose this far. The pull falls by e with each so many more.
+    chance_pull: tuple[float, float] = (0.8, 4.0)
     inlier_sigmas: float = 3.0  # Of a match's own deviation.
     most_widening: float = 2.0  # Of that deviation, by its point's own.
     ransac_error: tuple[float, float] = (0.008, 0.016)  # In diagonals: for a lens that is known, and one that is not.
     ransac_trials: int = 2500  # Enough where an eighth of the matches are right.
-    quick_matches: int = 120  # With a known lens the first so many are tried alone, and do if a quarter of them fit.
+    quick_matches: int = 120  # With a known lens the first so many are tried alone, and do if a third of them fit.
     # The robust loss narrows through these multiples of a match's deviation. A wrong lens still fits a part of the
     # picture, and a wide loss lets the fit spread from there.
     near_slack: tuple[float, ...] = (2, 1.5, 1, 1)
@@ -207,7 +209,7 @@ def _fits(matches: Matches, lens: Lens, options: PoseOptions) -> list[Fit]:
     kinds, settled = list(zip(lens.means, lens.covariances, strict=True)), lens.is_settled(options.lens)
     start = None
     if settled and len(matches.pixels) > options.quick_matches:
-        quick = replace(options, min_inliers=options.quick_matches // 4, ransac_trials=options.ransac_trials // 8)
+        quick = replace(options, min_inliers=options.quick_matches // 3, ransac_trials=options.ransac_trials // 8)
         start = _ransac(matches.first(options.quick_matches), lens.camera, options.ransac_error[0], False, quick)
     if not (start := start or _ransac(matches, lens.camera, options.ransac_error[not settled], False, options)):
         return []
@@ -256,5 +258,6 @@ def solve(matches: Matches, lens: Lens, options: PoseOptions) -> Solution | None
         [np.hstack([np.zeros(3), fit.pose.centre_m - best.centre_m, fit.pose.lens - best.lens]) for fit in fits]
     )
     spread = np.tensordot(chances, [fit.covariance for fit in fits] + gaps[:, :, None] * gaps[:, None], 1)
-    sigma_m = float(np.sqrt(np.linalg.eigvalsh(spread[PLAN, PLAN]).max()))
+    pull_m = options.chance_pull[0] * np.exp((options.min_inliers - inliers.sum()) / options.chance_pull[1])
+    sigma_m = float(np.sqrt(np.linalg.eigvalsh(spread[PLAN, PLAN]).max() + pull_m**2))
     return Solution(best, inliers, sigma_m, Lens.normal(best.lens, spread[LENS, LENS]))

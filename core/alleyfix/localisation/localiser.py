@@ -78,10 +78,13 @@ class Localiser:
         site, options = self.site, self.options
         lens = state.lens or Lens.prior(query.camera, options.verification.pose.lens)
         search = Search(site, query, lens, options, state.tracks, motion.change)
-        # A walk keeps to the layer that last settled it, and turns to the others only now and then.
+        # A walk keeps to the layer that last settled it, and turns to the others only now and then, unless it is
+        # lost and its pictures are poor.
         first, *others = sorted(self.layers, key=lambda layer: layer.cloud.model.name != state.layer)
         self._look(search, first)
-        used, is_due = [first], state.unswitched_s >= options.search.seek_every_s
+        is_followed = any(track.proof >= options.tracker.proven for track in state.tracks)
+        used = [first]
+        is_due = state.unswitched_s >= options.search.seek_every_s or not (is_followed or search.is_clear(first))
         for layer in others if is_due else ():
             if not search.is_ample:
                 self._look(search, layer)
@@ -109,15 +112,14 @@ class Localiser:
         state, settled = replace(state, tracks=tuple(search.tracks()), lens=search.next_lens()), search.settled
         # A clear picture that fits nothing here means that the walker is somewhere else.
         may_coast = bool(settled) or not (options.switches.quality and search.is_clear(first))
-        verdict = verdicts.by_geometry(
-            site, state.tracks, peaks, may_coast, options.tracker.proven, options=options.verdict
-        )
+        verdict = verdicts.by_geometry(site, state.tracks, peaks, may_coast, options.tracker, options=options.verdict)
         if settled:
             state = replace(state, layer=settled.cloud.model.name)
-            neighbours = neighbours if len(neighbours.views) else supporting_views(site, settled)
+        if followed := settled or search.followed():
+            neighbours = neighbours if len(neighbours.views) else supporting_views(site, followed)
             if verdict.state == State.FIXED:
-                best, verdict = state.tracks[0], replace(verdict, attitude=attitude_of(site, settled))
-                state = replace(state, belief=place_filter.pinned(site, best.position_m, np.nan_to_num(best.velocity)))
+                best, verdict = state.tracks[0], replace(verdict, attitude=attitude_of(site, followed))
+                state = replace(state, belief=place_filter.pinned(site, best.position_m, best.velocity))
         belief = place_filter.pruned(state.belief, options=options.filter)
         return Outcome(verdict, neighbours, replace(state, belief=belief), search)
 

@@ -21,8 +21,8 @@ class ProofOptions:
     sharpness_ramp: tuple[float, float] = (0.4, 1.0)  # From a blurred frame to a sharp one.
     ample_inliers: int = 40  # A fit with fewer must have some distinctive ones:
     least_distinctive: tuple[int, int] = (3, 8)  # for a blurred frame, and for a sharp one.
-    # A pose with no proof of its own continues a track only with this many inliers: if blurred, and if sharp.
-    carrying_inliers: tuple[int, int] = (8, 40)
+    # A pose with few inliers and no proof continues a track only if it is known this well: if blurred, and if sharp.
+    carrying_sigma_m: tuple[float, float] = (0.8, 0.12)
     # From proving nothing to counting in full: the share of the picture that fits, or the inliers off the main wall.
     coverage_ramp: tuple[float, float] = (0.3, 0.5)
     beyond_wall_ramp: tuple[int, int] = (3, 7)
@@ -51,9 +51,10 @@ class Support:
         wanted = np.interp(sharpness, options.sharpness_ramp, options.least_distinctive)
         return bool(len(self.pixels) < options.ample_inliers and self.distinctive.sum() < wanted)
 
-    def may_carry(self, sharpness: float, options: ProofOptions) -> bool:
-        """Whether it fits as well as a surveyed place would. Past the map's end, a few windows still fit."""
-        return bool(len(self.pixels) >= np.interp(sharpness, options.sharpness_ramp, options.carrying_inliers))
+    def may_carry(self, sigma_m: float, sharpness: float, options: ProofOptions) -> bool:
+        """Whether it fits as well as a surveyed place would. Past the map's end, a few far windows still fit."""
+        most_m = np.interp(sharpness, options.sharpness_ramp, options.carrying_sigma_m)
+        return bool(len(self.pixels) >= options.ample_inliers or sigma_m <= most_m)
 
     def without(self, rival: "Support", options: ProofOptions) -> "Support":
         """A feature that fits two places proves neither."""

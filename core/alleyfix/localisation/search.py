@@ -19,13 +19,14 @@ from alleyfix.localisation.candidates import Candidate
 from alleyfix.localisation.options import LocaliserOptions
 from alleyfix.localisation.query import Query, QueryFeatures
 from alleyfix.localisation.retrieval import REPORTED_MATCHES, Neighbours
-from alleyfix.localisation.tracker import Track
+from alleyfix.localisation.tracker import Measurement, Strength, Track
 from alleyfix.localisation.verification import Hypothesis, verify
 from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.geometry import Geometry
 from alleyfix.maps.site import Site
 from alleyfix.timing import timed
 
+GENERIC = "what fits is found all over the site"
 LandmarkSearch = Callable[[str, Floats], tuple[Ints, Floats]]  # In a set: the nearest landmarks, and the similarities.
 
 
@@ -74,7 +75,7 @@ class Search:
             plain = replace(found.support, distinctive=np.ones(len(found.inliers), bool), trust=1.0)
             found = replace(found, support=plain)
         if not found.fault and found.support.is_generic(self.query.sharpness, options.proof):
-            found = replace(found, fault="what fits is found all over the site")
+            found = replace(found, fault=GENERIC)
         if found.fault:
             self.rejected.append(found)
         return None if found.fault else found
@@ -88,7 +89,7 @@ class Search:
         if len(followed) == 1 and followed[0].inliers >= options.easy_inliers:
             kept = list(self._found)
             self.check(layer, [replace(followed[0].candidate, spread_deg=options.ahead_deg)])
-            if (found := self.settled) and len(found.inliers) >= options.easy_inliers / 2:
+            if (found := self.settled) and len(found.inliers) >= 0.75 * options.easy_inliers:
                 return
             self._found = kept
         self.check(layer, [track.candidate for track in followed])
@@ -122,7 +123,7 @@ class Search:
 
     def pool(self) -> None:
         """Where two layers find one place, their matches together give its pose. Each keeps its own proof."""
-        best = self.settled or next(iter(self.hypotheses()), None)
+        best = self.followed() or next(iter(self.hypotheses()), None)
         others = (each for each in [*self._found, *self.rejected] if best and each.cloud is not best.cloud)
         alike = [each for each in others if best and not self.are_rivals(each, best)]
         if best and alike:
@@ -155,20 +156,44 @@ class Search:
             result.append(replace(each, support=support))
         return sorted(result, key=self._rank, reverse=True)
 
+    def _strength(self, found: Hypothesis) -> Strength:
+        options, sharpness = self.options.verification.proof, self.query.sharpness
+        fits_well = not found.fault and found.support.may_carry(found.solution.sigma_m, sharpness, options)
+        if not found.fault and (self.proof(found) > 0 or (fits_well and found.cloud.model.tells_twins)):
+            return Strength.CARRYING
+        # A good picture that fits so poorly is more likely of a look-alike, off the map.
+        return Strength.IDLE if self.query.is_sharp else Strength.WEAK
+
+    def _tracked(self) -> tuple[list[Track], list[Hypothesis]]:
+        generic = [each for each in self.rejected if each.fault == GENERIC and self._strength(each) == Strength.WEAK]
+        found = [*self.hypotheses(), *generic]
+        poses = [
+            Measurement(
+                each.position_m,
+                each.heading_deg,
+                each.solution.sigma_m,
+                0.0 if each.fault else self.proof(each),
+                len(each.inliers),
+                self._strength(each),
+            )
+            for each in found
+        ]
+        tracks = tracker.update(self.before, poses, self.change, self.options.tracker)
+        return [each for each in tracks if each.age_s or each.proof or not found[each.source].fault], found
+
     def tracks(self) -> list[Track]:
-        seen, idle = list[Track](), list[Track]()
-        for each in self.hypotheses():
-            track = Track(each.position_m, each.heading_deg, each.solution.sigma_m, self.proof(each), len(each.inliers))
-            carries = each.support.may_carry(self.query.sharpness, self.options.verification.proof)
-            (seen if track.proof > 0 or (carries and each.cloud.model.tells_twins) else idle).append(track)
-        return tracker.update(self.before, seen, self.change, self.options.tracker, idle)
+        return self._tracked()[0]
+
+    def followed(self, carried: bool = False) -> Hypothesis | None:
+        """The pose of this frame that continues a proven track, if any does."""
+        tracks, found = self._tracked()
+        fresh = (each for each in tracks if (each.uncarried_s if carried else each.age_s) == 0)
+        return next((found[each.source] for each in fresh if each.proof >= self.options.tracker.proven), None)
 
     @property
     def settled(self) -> Hypothesis | None:
-        """The pose of this frame that continues a proven track, if any does. There is then no need to look further."""
-        proven = (each for each in self.tracks() if each.age_s == 0 and each.proof >= self.options.tracker.proven)
-        track = next(proven, None)
-        return next((each for each in self._found if track and np.array_equal(each.position_m, track.position_m)), None)
+        """The same, if it also carries the track. There is then no need to look further."""
+        return self.followed(carried=True)
 
     @property
     def is_ample(self) -> bool:

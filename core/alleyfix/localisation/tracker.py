@@ -1,7 +1,8 @@
-"""Rival accounts of where the walker is, each a run of poses that a person could have walked."""
+"""Rival accounts of where the walker is, each a Kalman filter over a run of poses that a person could have walked."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from enum import IntEnum
 
 import numpy as np
 
@@ -13,72 +14,130 @@ from alleyfix.localisation.candidates import Candidate
 class TrackerOptions:
     """These were chosen on the synthetic villages."""
 
-    proven: float = 10.0  # The proof that a position needs.
-    overruling: float = 20.0  # And one that a proven track cannot have reached.
+    proven: float = 10.0  # The proof that a position needs,
+    overruling: float = 20.0  # and one that a proven track cannot have reached.
     most_proof: float = 60.0  # So that a long run of fixes can still come into doubt.
-    # The share of its proof that a track keeps each frame. Nobody walks from a place into its twin, so a proven
+    # The share of its proof that a track keeps each second. Nobody walks from a place into its twin, so a proven
     # track keeps more; but it too is in doubt again if it goes on for long without proving itself.
-    kept_in_doubt: float = 0.88
-    kept_if_proven: float = 0.96
-    lifetime_s: float = 4.0  # With no pose.
+    kept_in_doubt: float = 0.77
+    kept_if_proven: float = 0.92
+    usual_gap_s: float = 0.5  # Frames that come faster repeat each other's proof, and leave less time to swerve.
+    lifetime_s: float = 4.0  # With no pose that carries it.
     max_tracks: int = 4
-    pace_change_m_s: float = 1.8  # Enough for a stop or a U-turn.
-    running_m_s: float = 4.0  # For a track whose velocity is not known yet.
+    first_speed_m_s: float = 2.0  # The deviation of a velocity that is not known yet. A courier rides at 7 m/s.
+    swerve_m_s: float = 0.7  # That of the change in velocity between two poses: stops, corners and U-turns.
+    swerving_s: float = 8.0  # Over this long, its variance doubles.
+    reach_sigmas: float = 3.0
     slack_m: float = 0.5
     same_pose_m: float = 1.5  # Two poses this near are not rivals.
 
 
+class Strength(IntEnum):
+    """What a pose may do for a track. A look-alike wall can give any of them."""
+
+    IDLE = 0  # Start one.
+    WEAK = 1  # Also steer a proven one that expects it, without lengthening its life.
+    CARRYING = 2  # Also continue any that could have reached it.
+
+
 @dataclass(frozen=True)
-class Track:
+class Measurement:
+    """One frame's pose, in plan."""
+
     position_m: Floats
     heading_deg: float
     sigma_m: float
     proof: float
-    inliers: float
-    velocity: Floats = field(default_factory=lambda: np.full(2, np.nan))  # NaN until a second pose.
-    age_s: float = 0.0  # Since its last pose.
+    inliers: int
+    strength: Strength = Strength.CARRYING
+
+
+@dataclass(frozen=True)
+class Track:
+    """As it stood at its last pose."""
+
+    position_m: Floats
+    velocity: Floats
+    covariance: Floats  # (2, 2) of the position and the velocity along either axis.
+    heading_deg: float
+    proof: float
+    inliers: int
+    age_s: float = 0.0  # Since that pose.
+    uncarried_s: float = 0.0  # Since the last one that carried it.
+    source: int = -1  # Which of its frame's measurements that pose was.
 
     @property
     def expected_m(self) -> Floats:
-        return np.asarray(self.position_m + np.nan_to_num(self.velocity) * self.age_s)
+        return np.asarray(self.position_m + self.velocity * self.age_s)
 
     @property
     def candidate(self) -> Candidate:
         return Candidate(self.expected_m, self.heading_deg, 80 + 20 * self.age_s)
 
+    @property
+    def sigma_m(self) -> float:
+        return float(self.covariance[0, 0] ** 0.5)
+
+    def expected_covariance(self, options: TrackerOptions) -> Floats:
+        """The velocity is taken to have changed all at once, just after the last pose, which is the worst case."""
+        share = min(self.age_s / options.usual_gap_s, 1 + self.age_s / options.swerving_s)
+        step = np.array([[1, self.age_s], [0, 1]])
+        return np.asarray(step @ (self.covariance + np.diag([0, share * options.swerve_m_s**2])) @ step.T)
+
 
 def predict(tracks: Sequence[Track], elapsed_s: float, options: TrackerOptions) -> list[Track]:
-    aged = (replace(track, age_s=track.age_s + elapsed_s) for track in tracks)
-    return [track for track in aged if track.age_s <= options.lifetime_s]
+    aged = (replace(each, age_s=each.age_s + elapsed_s, uncarried_s=each.uncarried_s + elapsed_s) for each in tracks)
+    return [track for track in aged if track.uncarried_s <= options.lifetime_s]
 
 
-def _reaches(before: Track, now: Track, options: TrackerOptions) -> bool:
-    speed_m_s = options.running_m_s if np.isnan(before.velocity).any() else options.pace_change_m_s
-    reach_m = options.slack_m + 2 * (before.sigma_m + now.sigma_m) + before.age_s * speed_m_s
-    return bool(np.linalg.norm(now.position_m - before.expected_m) < reach_m)
+def _takes(track: Track, pose: Measurement, options: TrackerOptions) -> bool:
+    reach_m = options.reach_sigmas * (track.expected_covariance(options)[0, 0] + pose.sigma_m**2) ** 0.5
+    gap_m = np.linalg.norm(pose.position_m - track.expected_m)
+    if pose.strength == Strength.WEAK:
+        return bool(track.proof >= options.proven and gap_m < reach_m)
+    return bool(pose.strength == Strength.CARRYING and gap_m < options.slack_m + reach_m)
+
+
+def _started(pose: Measurement, options: TrackerOptions) -> Track:
+    covariance = np.diag([pose.sigma_m, options.first_speed_m_s]) ** 2
+    return Track(pose.position_m, np.zeros(2), covariance, pose.heading_deg, pose.proof, pose.inliers)
+
+
+def _continued(track: Track, pose: Measurement, change: float, options: TrackerOptions) -> Track:
+    covariance, innovation_m = track.expected_covariance(options), pose.position_m - track.expected_m
+    gains = covariance[0] / (covariance[0, 0] + pose.sigma_m**2)
+    kept = options.kept_if_proven if track.proof >= options.proven else options.kept_in_doubt
+    news = min(change, track.age_s / options.usual_gap_s)
+    return Track(
+        track.expected_m + gains[0] * innovation_m,
+        track.velocity + gains[1] * innovation_m,
+        covariance - np.outer(gains, covariance[0]),
+        pose.heading_deg,
+        max(pose.proof, kept ** (change * track.age_s) * track.proof + news * pose.proof),
+        pose.inliers,
+        uncarried_s=0.0 if pose.strength == Strength.CARRYING else track.uncarried_s,
+    )
 
 
 def update(
-    tracks: Sequence[Track], seen: Sequence[Track], change: float, options: TrackerOptions, idle: Sequence[Track] = ()
+    tracks: Sequence[Track], poses: Sequence[Measurement], change: float, options: TrackerOptions
 ) -> list[Track]:
-    """Best first. `seen` are this frame's poses, each with its own proof alone; `idle` ones continue no track.
+    """Best first. Each of this frame's poses comes with its own proof alone.
 
     `change` is near 0 for the same picture again, which proves nothing that it did not prove before.
     """
-    waiting, moved = list(tracks), list[Track]()
-    for number, track in enumerate([*sorted(seen, key=lambda each: (-each.proof, -each.inliers)), *idle]):
-        same_m = options.same_pose_m + 2 * track.sigma_m
-        if any(np.linalg.norm(track.position_m - other.position_m) < same_m for other in moved):
+    waiting, moved, used = list(tracks), list[Track](), list[Measurement]()
+    ranks = [(-pose.strength, -pose.proof, -pose.inliers) for pose in poses]
+    for _, (source, pose) in sorted(zip(ranks, enumerate(poses), strict=True)):
+        same_m = options.same_pose_m + 2 * pose.sigma_m
+        if any(np.linalg.norm(pose.position_m - other.position_m) < same_m for other in used):
             continue
-        reaching = (each for each in waiting if number < len(seen) and _reaches(each, track, options))
-        if before := max(reaching, key=lambda each: each.proof, default=None):
-            waiting = [each for each in waiting if each is not before]
-            stride = (track.position_m - before.position_m) / max(before.age_s, 0.25)
-            velocity = np.where(np.isnan(before.velocity), stride, 0.7 * stride + 0.3 * before.velocity)
-            kept = options.kept_if_proven if before.proof >= options.proven else options.kept_in_doubt
-            proof = max(track.proof, kept**change * before.proof + change * track.proof)
-            track = replace(track, velocity=velocity, proof=proof)
-        moved.append(replace(track, proof=min(track.proof, options.most_proof)))
+        taking = (each for each in waiting if _takes(each, pose, options))
+        before = max(taking, key=lambda each: each.proof, default=None)
+        waiting = [each for each in waiting if each is not before]
+        track = _continued(before, pose, change, options) if before else _started(pose, options)
+        moved.append(replace(track, proof=min(track.proof, options.most_proof), source=source))
+        used.append(pose)
     needed = options.overruling if any(track.proof >= options.proven for track in waiting) else options.proven
     if any(track.proof >= needed for track in moved):  # The walker is in one place, even if carried there.
         waiting = []

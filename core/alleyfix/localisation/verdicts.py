@@ -8,7 +8,7 @@ import numpy as np
 from alleyfix.arrays import Floats
 from alleyfix.fixes import Attitude, State
 from alleyfix.localisation.place_filter import Peak
-from alleyfix.localisation.tracker import Track
+from alleyfix.localisation.tracker import Track, TrackerOptions
 from alleyfix.maps.site import Site
 
 RADIUS_SIGMAS = 2.45  # 95% of a circular normal distribution.
@@ -28,8 +28,8 @@ class VerdictOptions:
     rival_share: float = 0.5  # Of the best track's proof, for another to make the answer ambiguous.
     fitting_inliers: int = 20  # With this many the picture fits, be it only as well as at a twin.
     coast_s: float = 2.0  # The longest that a position is carried by motion alone.
-    coast_m_s: float = 1.2  # The radius grows at a walking pace meanwhile.
-    sure: float = 0.9  # With no 3D points: the belief that a position needs,
+    coast_m_s: float = 1.2  # With no 3D points: the radius grows at a walking pace meanwhile.
+    sure: float = 0.9  # The belief that a position needs,
     plausible: float = 0.15  # and that a rival needs.
     convincing_log: float = 2.5  # The likeness that starts a run of fixes,
     held_s: float = 20.0  # which a milder one continues within this time.
@@ -56,21 +56,16 @@ def by_geometry(
     tracks: Sequence[Track],
     peaks: Sequence[Peak],
     may_coast: bool,
-    proven: float,
+    tracking: TrackerOptions,
     *,
     options: VerdictOptions,
 ) -> Verdict:
     """`tracks` are best first. `may_coast` is whether this frame's failure to verify is the picture's fault."""
-    seen = [track for track in tracks if track.age_s == 0]
+    seen, proven = [track for track in tracks if track.age_s == 0], tracking.proven
     if tracks and (best := tracks[0]).proof >= proven:
         rivals = [track for track in seen if track is not best and track.proof > options.rival_share * best.proof]
-        own_m = (
-            options.pose_floor_m
-            + RADIUS_SIGMAS * options.pose_factor * best.sigma_m
-            + options.coast_m_s * best.age_s * (1 + best.age_s / 4)
-        )
-        if np.isnan(best.velocity).any():
-            own_m += best.age_s
+        variance_m2 = best.expected_covariance(tracking)[0, 0] + (options.pose_factor**2 - 1) * best.sigma_m**2
+        own_m = options.pose_floor_m + RADIUS_SIGMAS * variance_m2**0.5
         if rivals:
             return Verdict(State.AMBIGUOUS, [track.expected_m for track in (best, *rivals)])
         max_sigma_m = np.interp(best.proof / proven, (1, options.ample_proofs), options.max_sigma_m)

@@ -47,7 +47,7 @@ class WalkState:
             lens=np.column_stack([lens.weights, lens.means, lens.covariances.reshape(-1, 36)]) if lens else [],
             places=self.belief.places.astype(np.uint32),
             hypotheses=np.column_stack([self.belief.chances, self.belief.velocities]).astype(np.float32),
-            tracks=np.array([np.hstack(astuple(track)) for track in self.tracks]),
+            tracks=np.array([np.hstack(list(map(np.ravel, astuple(track)))) for track in self.tracks]),
             digest=self.digest.astype(np.float16),
         )
         return packed.getvalue()
@@ -69,6 +69,6 @@ class WalkState:
                 stored["stated"],
                 Lens(lens[:, 0], lens[:, 1:7], lens[:, 7:].reshape(-1, 6, 6)) if len(lens) else None,
                 Belief(stored["places"].astype(np.int64), hypotheses[:, 0], hypotheses[:, 1:]),
-                tuple(Track(row[:2], row[2], row[3], row[4], row[5], row[6:8], row[8]) for row in stored["tracks"]),
+                tuple(Track(row[:2], row[2:4], row[4:8].reshape(2, 2), *row[8:-1]) for row in stored["tracks"]),
                 stored["digest"].astype(np.float64),
             )
