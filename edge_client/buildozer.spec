@@ -2,7 +2,7 @@
 title = Alleyfix
 package.name = alleyfix
 package.domain = org.alleyfix
-version = 0.1.0
+version = 0.2.0
 source.dir = app
 source.include_exts = py
 # Kivy, Pillow and PyJNIus have recipes; the rest install as pure Python. protobuf must not be older than the stubs.

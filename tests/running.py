@@ -6,13 +6,25 @@ import re
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
+from alleyfix.localisation.localiser import Localiser
+from alleyfix.localisation.retrieval import Neighbours
+from alleyfix.localisation.search import layers_of
+from alleyfix.maps.search import open_index
+from alleyfix.maps.site import Site
 from alleyfix.maps.store import MapFolder
+from alleyfix.runtime import CPU
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "alleyfix_cli"]
@@ -51,6 +63,30 @@ def serving(*arguments, command="serve"):
         finally:
             process.terminate()
             process.wait(30)
+
+
+@contextmanager
+def hosting(folder):
+    """Yields the URL of a loopback host of the folder's files."""
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as host:
+        threading.Thread(target=host.serve_forever).start()
+        try:
+            yield f"http://127.0.0.1:{host.server_port}"
+        finally:
+            host.shutdown()
+
+
+def localiser_of(version):
+    """In this process, with real landmarks and no encoder: every view is about as like the picture as any other."""
+
+    def landmarks(descriptor_set, vectors):
+        rows, similarities = open_index(version, descriptor_set, False).search(vectors, 1)
+        return rows[:, 0], similarities[:, 0]
+
+    count = len(version.views)
+    nearest = Mock(return_value=Neighbours(np.arange(count), np.linspace(0.3, 0.2, count)))
+    retrieval = SimpleNamespace(nearest=nearest, landmarks=landmarks, read=lambda _: [])
+    return Localiser(Site(version), retrieval, layers_of(version, CPU))
 
 
 def copy_map(source, target, **changes):

@@ -1,5 +1,6 @@
 """Small painted alleys with exact geometry, drawn without OpenGL."""
 
+from fractions import Fraction
 from functools import cache
 
 import av
@@ -106,11 +107,12 @@ def save(path, pixels, **options):
     return path
 
 
-def write_video(path, frames, times_s=None, rotation_deg=0, options=None):
+def write_video(path, frames, times_s=None, rotation_deg=0, options=None, pixel_aspect=1):
     frames = list(frames)
     with av.open(str(path), "w", options=options or {}) as video:
         stream = video.add_stream("libx264", 30, {"crf": "17", "preset": "ultrafast"})
         stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.sample_aspect_ratio = Fraction(pixel_aspect)
         if rotation_deg:
             stream.set_display_rotation(rotation_deg)
         for number, pixels in enumerate(frames):

@@ -73,10 +73,8 @@ class Stagelog(Reporter):
 
 def place(folder, *walks, reporter=None, **options):
     reporter = reporter or Stagelog()
-    with placed(BuildJob(list_files([walk.path for walk in walks]), **options), MapFolder(folder), reporter) as (
-        work,
-        result,
-    ):
+    job = BuildJob(list_files([walk.path for walk in walks]), features="sift", **options)
+    with placed(job, MapFolder(folder), reporter) as (work, result):
         frames = result.frames
         truth = np.vstack([walk.eyes for walk in walks])[result.shots]
         positions = ORIGIN.local(result.origin.geodetic(frames["position_m"]))

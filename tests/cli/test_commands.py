@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import numpy as np
 import pycolmap
 import pytest
 
+from alleyfix.downloads import cache_folder
 from alleyfix.formats.fixes import COLUMNS
 from alleyfix.maps.store import MapFolder
 from running import ROOT, alleyfix, closed_port, read_rows, refusal
@@ -55,7 +57,35 @@ def test_exports_hold_the_maps_poses(site, tmp_path):
     centres = np.array([model.images[number + 1].projection_center() for number in range(9)])
     assert centres - centres[0] == pytest.approx(site.eyes - site.eyes[0], abs=0.002)
     model.update_point_3d_errors()
-    assert model.num_points3D() > 1000
+    errors_px = [point.error for point in model.points3D.values()]
+    # Observations that were made up from the points would fit them exactly.
+    assert len(errors_px) > 1000 and 0.02 < np.median(errors_px) < 0.5 and np.percentile(errors_px, 99) < 3
+    assert min(point.track.length() for point in model.points3D.values()) >= 2
+
+
+def test_a_build_without_the_defaults_weights_says_so_and_uses_sift(site, tmp_path):
+    build = "build", site.survey, "--poses", site.poses, "--encoder", "dinov2-small", "--out", tmp_path / "map"
+    (cache := tmp_path / "cache" / "onnx").mkdir(parents=True)
+    for exported in (cache_folder() / "onnx").glob("dinov2-small-*/"):
+        (cache / exported.name).symlink_to(exported)
+    with closed_port() as address:
+        offline = {"ALLEYFIX_CACHE": str(cache.parent), "ALLEYFIX_MODEL_MIRROR": f"http://{address}"}
+        offline |= {"ALLEYFIX_MODELS": "", "ALLEYFIX_FEATURES": ""}
+        assert "cannot download edgepoint2" in refusal(*build, "--features", "edgepoint2", status=1, env=offline)
+        said = alleyfix(*build, env=offline)
+    assert len([line for line in (said.stdout + said.stderr).splitlines() if "SIFT" in line]) == 1
+    version = MapFolder(tmp_path / "map").open()
+    assert [each.name for each in version.manifest.features] == ["sift"]
+    assert "Using SIFT" in version.path("survey.html").read_text("utf-8")
+
+
+def test_a_map_carries_its_network_and_each_stage_its_options(site):
+    version = MapFolder(site.map).open()
+    names = [each.name for each in version.manifest.features]
+    assert names == (["sift"] if os.environ["ALLEYFIX_FEATURES"] else ["edgepoint2", "sift"])
+    assert all(each.network in version.manifest.files for each in version.manifest.features[:-1])
+    stored = json.loads(next((site.map / "work").glob("points-*/options.json")).read_text())
+    assert stored["PointOptions"] == version.manifest.options["algorithms"]["sfm"]["points"]
 
 
 def test_bad_files_get_one_line_and_leave_the_map_whole(site, snapshots, tmp_path):
@@ -106,4 +136,6 @@ def test_a_map_is_not_served_with_another_encoder(site):
 
 def test_models_lists_sources_and_licences():
     listed = alleyfix("models").stdout
-    assert all(word in listed for word in ("dinov2-small", "Apache-2.0", "salad", "GPL-3.0", "dino_salad.ckpt"))
+    assert all(
+        word in listed for word in ("dinov2-small", "Apache-2.0", "salad", "GPL-3.0", "dino_salad.ckpt", "E64.pth")
+    )

@@ -1,5 +1,6 @@
 """The app without its screen, against real services."""
 
+import asyncio
 import shutil
 import subprocess
 import sys
@@ -15,9 +16,9 @@ from alleyfix.errors import InputError
 from alleyfix.media.sources import Walk
 from alleyfix.rpc.channels import connect
 from alleyfix.v1 import geo_pb2, geo_pb2_grpc
-from alleyfix_edge import session as session_module
 from alleyfix_edge.android_camera import from_nv21
 from alleyfix_edge.frames import Capture, Picker, Reducer
+from alleyfix_edge.link import Link
 from alleyfix_edge.recorder import Recorder
 from alleyfix_edge.walker import CURRENT_S, Walker
 from edge_doubles import HeldCamera, Proxy, walking
@@ -32,7 +33,6 @@ def answers_until_fixed(session, monkeypatch):
 
 
 def test_a_dead_link_and_a_restart_show_as_offline_and_the_walk_resumes(corner, monkeypatch):
-    assert session_module.PULSE_S + session_module.PULSE_TIMEOUT_S < 3
     address, camera = free_address(), HeldCamera(corner.frames[0])
     proxy = Proxy(address)
     with walking(camera, proxy.address) as session:
@@ -56,6 +56,30 @@ def test_a_dead_link_and_a_restart_show_as_offline_and_the_walk_resumes(corner, 
             place = until(lambda: walker.is_located and walker.located.fix.position)
             assert plan_error_m(place.lat_deg, place.lon_deg, corner.walked[8]) < 0.2
             assert walker.destination.name == "HOTEL 15"
+
+
+def test_a_link_that_goes_silent_is_given_up_within_3_s(corner, monkeypatch):
+    """By the waits that the session asks for, as a clock would also count how busy this machine is."""
+    waits_s, call, sleep = [], Link.call, asyncio.sleep
+
+    async def noted_call(link, name, request, reply_type, timeout_s):
+        if name == "ListSites":
+            waits_s.append((asyncio.current_task(), timeout_s))
+        return await call(link, name, request, reply_type, timeout_s)
+
+    async def noted_sleep(delay_s):
+        waits_s.append((asyncio.current_task(), delay_s))
+        await sleep(delay_s)
+
+    monkeypatch.setattr(Link, "call", noted_call)
+    monkeypatch.setattr(asyncio, "sleep", noted_sleep)
+    with serving(corner.map) as address, walking([], (proxy := Proxy(address)).address) as session:
+        pulse = until(lambda: session.walker.online and next((task for task, wait_s in waits_s if wait_s > 1), None))
+        until(lambda: sum(task is pulse for task, _ in waits_s) > 2)
+        proxy.dropping = True  # No frame is under way, so only the pulse can notice.
+        until(lambda: not session.walker.online)
+    assert isinstance(pulse.exception(), TimeoutError)
+    assert sum([wait_s for task, wait_s in waits_s if task is pulse][-2:]) < 3
 
 
 def test_a_walk_keeps_its_state_across_connections_and_reroutes_when_astray(corner):

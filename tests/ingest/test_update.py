@@ -5,9 +5,18 @@ import numpy as np
 import pytest
 
 from alleyfix.client import Client
+from alleyfix.files import InputFile
 from alleyfix.maps.manifest import PLAIN
 from alleyfix.maps.store import MapFolder
-from alleyfix.media.sources import WalkFrame
+from alleyfix.media.sources import WalkFrame, list_files
+from alleyfix.progress import Reporter
+from alleyfix.rpc.encoding import EncoderClient
+from alleyfix_ingest.job import BuildJob
+from alleyfix_ingest.options import BuildOptions
+from alleyfix_ingest.pipeline import build_map
+from alleyfix_ingest.sfm.options import PointOptions, SfmOptions
+from alleyfix_services.roles import Role
+from alleyfix_services.stack import StackOptions, running
 from running import alleyfix, copy_map, refusal, serving
 from scenes import ORIGIN, Scene, plan_error_m, save, write_poses
 from surveys import film, route
@@ -46,6 +55,22 @@ def test_the_new_version_knows_the_old_part_and_the_new(updated, site):
             fix = client.locate(WalkFrame(site.scene.photo(eye, (120, 0, 0))))
             assert plan_error_m(fix.position.lat, fix.position.lon, eye) < 0.2
         assert client.find("HOTEL 15")
+
+
+def test_an_update_writes_again_only_the_pieces_that_lose_frames(site, tmp_path):
+    def build(walk, **arguments):
+        options = BuildOptions(sfm=SfmOptions(points=PointOptions(piece_frames=3)))
+        job = BuildJob(list_files([walk]), encoder="dinov2-small", features="sift", options=options, **arguments)
+        return build_map(job, MapFolder(tmp_path / "map"), EncoderClient(addresses.grpc), Reporter()).clouds[0]
+
+    with running(StackOptions({Role.ENCODER}), Reporter()) as addresses:
+        old = build(site.survey, poses=InputFile.at(site.poses))
+        new = build(film(site.scene, tmp_path / "end.mp4", route((0.3, 5), (0.3, 9), step_m=0.8)).path, update=True)
+    assert new.pieces[0] == old.pieces[0] and new.pieces[1].frames == 2 and old.pieces[2] not in new.pieces
+    assert new.path(new.pieces[0].files[1]).samefile(old.path(old.pieces[0].files[1]))
+    shared, ours, theirs = np.intersect1d(*(new.observations(row).points["id"] for row in (2, 3)), return_indices=True)
+    gaps_m = new.observations(2).positions_m[ours] - new.observations(3).positions_m[theirs]
+    assert len(shared) > 100 and np.median(abs(gaps_m)) < 0.001
 
 
 def test_the_same_walk_again_or_a_strange_one_changes_nothing(updated, tmp_path):

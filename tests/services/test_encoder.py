@@ -1,7 +1,4 @@
 import os
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import numpy as np
 import onnxruntime
@@ -20,7 +17,7 @@ from alleyfix_services.encoder import models, weights
 from alleyfix_services.encoder.engine import EncoderOptions, Engine
 from alleyfix_services.encoder.networks import dinov2
 from alleyfix_services.encoder.networks.checkpoints import read_checkpoint
-from running import closed_port
+from running import closed_port, hosting
 from stand_ins import write_checkpoint
 
 
@@ -28,12 +25,10 @@ from stand_ins import write_checkpoint
 def mirror(tmp_path, monkeypatch):
     """An empty cache, and the folder that a loopback model host serves SALAD from."""
     (tmp_path / "host/salad").mkdir(parents=True)
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "host")) as host:
-        threading.Thread(target=host.serve_forever).start()
-        monkeypatch.setenv("ALLEYFIX_MODEL_MIRROR", f"http://127.0.0.1:{host.server_port}")
+    with hosting(tmp_path / "host") as url:
+        monkeypatch.setenv("ALLEYFIX_MODEL_MIRROR", url)
         monkeypatch.setenv("ALLEYFIX_CACHE", str(tmp_path / "cache"))
         yield tmp_path / "host/salad"
-        host.shutdown()
 
 
 def test_a_model_with_no_published_checksum_downloads_and_exports_once(mirror):

@@ -4,8 +4,10 @@ import faiss
 import numpy as np
 import onnxruntime
 import pytest
+from scipy.spatial import KDTree
 
 from alleyfix.arrays import unit
+from alleyfix.features.weights import prepare_features
 from alleyfix.maps.manifest import EncoderId
 from alleyfix.maps.search import CompressedViews, ViewIndex, fill
 from alleyfix.media.photos import decode, squash
@@ -16,6 +18,7 @@ from alleyfix_ingest.indexing.vlad import VladOptions, fit_vlad
 from alleyfix_services.encoder.engine import EncoderOptions, Engine
 from alleyfix_services.encoder.models import IN_THE_PAPER
 from running import shared
+from scenes import paint
 from stand_ins import write_checkpoint
 
 needs_cuda = pytest.mark.skipif(CUDA not in onnxruntime.get_available_providers(), reason="needs onnxruntime-gpu")
@@ -49,6 +52,16 @@ def test_dinov2_in_fp16_describes_real_photos_as_fp32_does():
     first, second = Graph(head, CPU)(exact), Graph(head, CUDA)(halved)
     print("dinov2-small, FP16 from FP32:", np.linalg.norm(first - second, axis=1).max())
     assert (first * second).sum(1).min() > 0.999
+
+
+@needs_cuda
+def test_the_learned_features_are_the_cpus(monkeypatch):
+    monkeypatch.setenv("ALLEYFIX_MODELS", str(shared("models")))
+    features, picture = prepare_features("edgepoint2", Reporter())[0], paint(0)[:, :600].mean(2, np.float32)
+    on_cpu, on_gpu = (features.extractor(provider)(picture, 1000) for provider in (CPU, CUDA))
+    gaps_px, rows = KDTree(on_gpu.pixels).query(on_cpu.pixels)
+    same = gaps_px < 0.1
+    assert same.mean() > 0.98 and (on_cpu.vectors * on_gpu.vectors[rows])[same].sum(1).min() > 0.999
 
 
 @pytest.mark.skipif(faiss.get_num_gpus() == 0, reason="needs faiss-gpu")

@@ -85,7 +85,8 @@ def test_a_swap_and_a_rollback_fail_nothing_and_a_corrupt_version_is_passed_over
         until(lambda: version_in_use() == old.version)
 
         bad = shutil.copytree(new.folder, new.folder.with_name("b" * 16))
-        (bad / "points.npy").write_bytes((bad / "points.npy").read_bytes()[:-4] + b"oops")
+        points = next(bad.rglob("points.npy"))
+        points.write_bytes(points.read_bytes()[:-4] + b"oops")
         assert "checksum" in refusal("versions", folder.path, "--use", bad.name)
         (folder.path / "CURRENT").write_text(bad.name)
         until(lambda: f"{bad.name} of corner is not served" in cluster.log("geo-0"))

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -15,17 +14,13 @@ from alleyfix.earth.crs import answer_system
 from alleyfix.earth.geodesy import distance_m, turn_deg
 from alleyfix.errors import InputError
 from alleyfix.fixes import Advice, Hints, State
-from alleyfix.localisation.localiser import Localiser, Switches
-from alleyfix.localisation.place_filter import LIVE_HYPOTHESES
 from alleyfix.localisation.query import Query
-from alleyfix.localisation.retrieval import Neighbours
 from alleyfix.localisation.walk_state import WalkState
-from alleyfix.maps.site import Site
 from alleyfix.maps.store import MapFolder
 from alleyfix.media.photos import decode
 from alleyfix.media.sources import WalkFrame
 from alleyfix.signs import SIGNS, plain_text
-from running import alleyfix, read_rows, refusal
+from running import alleyfix, localiser_of, read_rows, refusal
 from scenes import ORIGIN, Scene, plan_error_m, write_video
 
 STORED_FROM_UPRIGHT = {
@@ -190,19 +185,8 @@ def test_a_rigs_phone_gets_its_offset_and_truth(site, tmp_path):
 
 
 def test_a_long_walk_off_the_map_encodes_few_frames_and_keeps_its_state_small(site):
-    version, asked = MapFolder(site.map).open(), []
-
-    def nearest(pixels, count):
-        asked.append(count)
-        return Neighbours(np.arange(len(version.views)), np.linspace(0.3, 0.2, len(version.views)))
-
-    retrieval = SimpleNamespace(nearest=nearest, landmarks=lambda own: (np.zeros(len(own), int), np.zeros(len(own))))
-    localiser, state, elsewhere = (
-        Localiser(Site(version), retrieval, Switches(signs=False)),
-        WalkState(),
-        Scene.alley(seed=5),
-    )
+    localiser, state, elsewhere = localiser_of(MapFolder(site.map).open()), WalkState(), Scene.alley(seed=5)
     for step in range(9):
         fix, state = localiser.step(state, Query(elsewhere.photo((0, step, 1.6), (20, 0, 0)), step / 4))
-        assert fix.position is None and len(state.belief.places) <= LIVE_HYPOTHESES
-    assert len(asked) == 2
+        assert fix.position is None and len(state.to_bytes()) < 8000
+    assert localiser.retrieval.nearest.call_count == 2

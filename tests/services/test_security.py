@@ -187,7 +187,12 @@ def test_malformed_frames_hints_and_uploads_crash_nothing_and_disturb_nobody(clu
             file = ingest_pb2.UploadedFile(
                 sha256=ingest.Upload(iter([request]), **terms(surveyor, 60)).sha256, name=name
             )
-            list(ingest.Build(ingest_pb2.BuildRequest(site=site, sources=[file], update=update), **terms(surveyor, 60)))
+            list(
+                ingest.Build(
+                    ingest_pb2.BuildRequest(site=site, sources=[file], update=update, features="sift"),
+                    **terms(surveyor, 60),
+                )
+            )
 
     outside = set(cluster.folder.iterdir())
     with someone_walking(cluster, corner):

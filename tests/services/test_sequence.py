@@ -55,7 +55,7 @@ def walk(site, looks_like, text=None, through_bytes=False, likeness=0.45, pictur
             nearest=lambda *_, found=found: found, read=lambda _: [Reading(text, 1, (0, 0, 9, 9))] if text else []
         )
         start = 70 * (pictures[step] if pictures else places[0] if places else step)
-        fix, state = Localiser(site, retrieval).step(state, Query(paint(0)[:, start : start + 300], step / fps))
+        fix, state = Localiser(site, retrieval, []).step(state, Query(paint(0)[:, start : start + 300], step / fps))
         fixes.append(fix)
         if through_bytes:
             assert len(state.to_bytes()) < 8000

@@ -1,6 +1,6 @@
 """One frame, as the localiser sees it: what came with it, its quality and its local features."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import cast
 
@@ -34,6 +34,10 @@ class QueryFeatures:
     vectors: Floats
     fullness: float  # Their count, as a share of the most that would be kept.
     sharpness: float  # The picture's.
+
+    def without(self, pixels: Floats) -> "QueryFeatures":
+        kept = ~np.isin(self.pixels @ np.array([1, 1j]), pixels @ np.array([1, 1j]))
+        return replace(self, pixels=self.pixels[kept], sigmas=self.sigmas[kept], vectors=self.vectors[kept])
 
 
 @dataclass(frozen=True)

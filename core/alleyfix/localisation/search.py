@@ -67,9 +67,9 @@ class Search:
         """Whether the picture is so sharp and rich that it would be recognised, were it of a surveyed place."""
         return self.query.is_sharp and self.features(layer).fullness >= self.options.search.rich_share
 
-    def _verified(self, layer: Layer, candidate: Candidate, camera: Camera | None = None) -> Hypothesis | None:
+    def _verified(self, layer: Layer, candidate: Candidate, features: QueryFeatures) -> Hypothesis | None:
         options = self.options.verification
-        if not (found := verify(self.site, layer.cloud, self.features(layer, camera), candidate, self.lens, options)):
+        if not (found := verify(self.site, layer.cloud, features, candidate, self.lens, options)):
             return None
         if not self.options.switches.twins:
             plain = replace(found.support, distinctive=np.ones(len(found.inliers), bool), trust=1.0)
@@ -81,7 +81,17 @@ class Search:
         return None if found.fault else found
 
     def check(self, layer: Layer, wanted: Iterable[Candidate]) -> None:
-        self._found += filter(None, (self._verified(layer, candidate) for candidate in wanted))
+        for candidate in wanted:
+            if found := self._verified(layer, candidate, self.features(layer)):
+                self._found.append(found)
+                if 0 < self.proof(found) < self.options.tracker.overruling and not layer.cloud.model.tells_twins:
+                    self._check_rest(layer, candidate, found)
+
+    def _check_rest(self, layer: Layer, candidate: Candidate, first: Hypothesis) -> None:
+        """On a row of like windows, RANSAC may settle a window or two out, and miss a pose that fits as many."""
+        second = self._verified(layer, candidate, self.features(layer).without(first.support.pixels))
+        if second and len(second.inliers) >= 0.9 * len(first.inliers):
+            self._found.append(second)
 
     def check_tracks(self, layer: Layer) -> None:
         """A walker who is followed easily mostly faces the same way as before, where there is less to match."""
@@ -116,7 +126,7 @@ class Search:
         own = [each for each in self._found if each.cloud is layer.cloud]
         if own and not self.lens.is_settled(self.options.verification.pose.lens):
             best = max(own, key=self._rank)
-            again = self._verified(layer, self._candidate(best), best.solution.pose.camera)
+            again = self._verified(layer, self._candidate(best), self.features(layer, best.solution.pose.camera))
             if again and not self.are_rivals(again, best) and len(again.inliers) > 0.7 * len(best.inliers):
                 kept = (each for each in self._found if each.cloud is not layer.cloud or self.are_rivals(again, each))
                 self._found = [again, *kept]

@@ -1,0 +1,87 @@
+"""The tracker, given poses directly."""
+
+import numpy as np
+import pytest
+
+from alleyfix.localisation.tracker import Measurement, Strength, TrackerOptions, predict, update
+from alleyfix.localisation.walk_state import WalkState
+
+OPTIONS = TrackerOptions()
+
+
+def pose(east, north=0.0, proof=0.0, sigma_m=0.03, strength=Strength.CARRYING):
+    return Measurement(np.array([east, north], float), 90, sigma_m, proof, 50, strength)
+
+
+def run(frames, gap_s=0.5, change=1.0, tracks=()):
+    for poses in frames:
+        tracks = update(predict(tracks, gap_s, OPTIONS), poses, change, OPTIONS)
+    return tracks
+
+
+def walked(speed_m_s=1.2):
+    """A proven track, which is at the origin now."""
+    return run([[pose(speed_m_s * step / 2, proof=30)] for step in range(-5, 1)])
+
+
+def test_the_filter_gives_what_least_squares_over_the_whole_walk_gives():
+    rng = np.random.default_rng(0)
+    sigmas_m, gap_s = rng.uniform(0.05, 0.4, 6), OPTIONS.usual_gap_s
+    seen_m = 0.6 * np.arange(6) + rng.normal(0, sigmas_m)
+    (track,) = run([[pose(east, proof=30, sigma_m=sigma)] for east, sigma in zip(seen_m, sigmas_m, strict=True)])
+    # The unknowns are the six positions and the velocity before the first.
+    velocities = np.vstack([np.eye(7)[6], np.diff(np.eye(7)[:6], axis=0) / gap_s])
+    rows = [np.eye(7)[:6] / sigmas_m[:, None], velocities[:1] / OPTIONS.first_speed_m_s]
+    design = np.vstack([*rows, np.diff(velocities, axis=0) / OPTIONS.swerve_m_s])
+    best, last = np.linalg.lstsq(design, np.append(seen_m / sigmas_m, np.zeros(6)))[0], [np.eye(7)[5], velocities[-1]]
+    assert [track.position_m[0], track.velocity[0]] == pytest.approx(last @ best)
+    assert track.covariance == pytest.approx(last @ np.linalg.inv(design.T @ design) @ np.transpose(last))
+
+
+@pytest.mark.parametrize("speed_m_s", [0, 1.2, 7])
+def test_proof_is_carried_to_where_the_walker_can_be_and_not_to_a_twin(speed_m_s):
+    best, twin = run([[pose(speed_m_s / 2 + 6), pose(speed_m_s / 2)]], tracks=walked(speed_m_s))
+    assert best.position_m[0] == pytest.approx(speed_m_s / 2, abs=0.02) and best.proof > 50
+    assert twin.proof == 0
+
+
+def test_a_u_turn_keeps_the_track():
+    assert run([[pose(-0.6)], [pose(-1.2)]], tracks=walked())[0].proof > 40
+
+
+def test_doubt_grows_with_no_pose_until_the_track_ends():
+    tracks, variances = walked(), []
+    while tracks := run([[]], tracks=tracks):
+        variances.append(tracks[0].expected_covariance(OPTIONS)[0, 0])
+        assert tracks[0].expected_m[0] == pytest.approx(1.2 * tracks[0].age_s, abs=0.05)
+    assert len(variances) == OPTIONS.lifetime_s / 0.5 and (np.diff(variances) > 0).all()
+
+
+def test_proof_comes_and_goes_with_time_and_not_with_the_count_of_frames():
+    def after_4_s(rate_hz, proof, tracks=()):
+        steps = range(1, 4 * rate_hz + 1)
+        return run([[pose(1.2 * step / rate_hz, proof=proof)] for step in steps], 1 / rate_hz, tracks=tracks)[0].proof
+
+    assert after_4_s(20, 0, walked()) == pytest.approx(after_4_s(2, 0, walked()))
+    assert after_4_s(20, 1) == pytest.approx(after_4_s(2, 1), rel=0.1)
+    assert run([[pose(0, proof=4)]] * 50, change=0.0)[0].proof == 4
+
+
+def test_a_weak_pose_steers_a_proven_track_but_cannot_keep_it_alive():
+    weak = [[pose(0.6 * step, 0.2, strength=Strength.WEAK)] for step in range(1, 11)]
+    steered = run(weak[:4], tracks=walked())[0]
+    assert steered.proof > OPTIONS.proven and steered.position_m == pytest.approx([2.4, 0.2], abs=0.03)
+    assert run(weak, tracks=walked())[0].proof == 0
+    assert run([[pose(0.6, strength=Strength.IDLE)]], tracks=walked())[0].age_s == 0.5
+
+
+def test_a_pose_that_is_out_of_reach_needs_more_proof_than_a_first_one():
+    assert run([[pose(15, proof=12)]], tracks=walked())[0].position_m[0] == pytest.approx(0, abs=0.02)
+    (carried_off,) = run([[pose(15, proof=25)]], tracks=walked())
+    assert carried_off.position_m[0] == 15
+
+
+def test_tracks_survive_serialising():
+    resumed = WalkState.from_bytes(WalkState(tracks=tuple(walked())).to_bytes()).tracks
+    (first,), (second,) = (run([[pose(0.5, sigma_m=0.3)]], tracks=each) for each in (walked(), resumed))
+    assert (first.proof, *first.position_m, *first.velocity) == (second.proof, *second.position_m, *second.velocity)
