@@ -50,7 +50,7 @@ def matches_for(camera, seed, count=150, outliers=0.4, depths_m=(3, 12)):
 
 
 def solved(matches, stated=None):
-    return solve(matches, Lens.prior(stated or Camera(), LensOptions()), PoseOptions())
+    return solve(matches, Lens.prior(stated or Camera(), 1, LensOptions()), PoseOptions())
 
 
 def error_m(solution):
@@ -110,7 +110,7 @@ def test_facing_a_flat_wall_the_doubt_follows_what_is_known_of_the_lens():
 
 
 def test_a_walk_sharpens_the_lens():
-    lens, deviations = Lens.prior(Camera(), LensOptions()), []
+    lens, deviations = Lens.prior(Camera(), 1, LensOptions()), []
     for seed in range(5):
         lens = solve(matches_for(LENSES["barrel"], seed, 60, 0.2)[0], lens, PoseOptions()).lens
         deviations.append(lens.covariances[0, 4, 4] ** 0.5)

@@ -1,6 +1,6 @@
 """What is believed about a camera's lens: before any picture, and as a walk sharpens it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,23 +20,27 @@ class LensOptions:
     cropped: tuple[float, Sigmas] = (0.03, (0.45, 0.2, 0.2, 0.001, 0.01, 0.003))
     squeezed: tuple[float, Sigmas] = (0.01, (0.35, 0.005, 0.005, 0.25, 0.01, 0.003))
     anything: tuple[float, Sigmas] = (0.005, (0.45, 0.2, 0.2, 0.25, 0.2, 0.06))
+    # Cameras give pictures of these shapes. One of any other shape has been cropped, or framed by a screen, this often.
+    usual_shapes: tuple[float, ...] = (1, 5 / 4, 4 / 3, 3 / 2, 16 / 9)
+    oddly_cropped: float = 0.5
     barrel_is_wide: float = 0.7  # The correlation between a shorter focal length and more barrel distortion.
     # A stated value is trusted this far. Stabilised video and cropped photos keep their lens's EXIF.
     stated_sigmas: Sigmas = (0.1, 0.005, 0.005, 0.002, 0.02, 0.01)
     # From one frame to the next, focusing and stabilising move a lens a little.
     drift_sigmas: Sigmas = (0.002, 0.0003, 0.0003, 0.0001, 0.0005, 0.0002)
-    memory: float = 0.85  # The share of its information that a belief keeps each frame, as errors repeat along a walk.
+    memory: float = 0.85  # The share of what pictures taught that a belief keeps each frame, as their errors repeat.
     settled_sigma: float = 0.06  # Of every parameter, for a lens to count as known.
     loosening: float = 1.15  # Of the focal length's deviation, for each frame with no fix: the user may have zoomed.
 
 
 @dataclass(frozen=True)
 class Lens:
-    """A mixture of normal distributions over Camera.parameters. The first is the likeliest, the last the widest."""
+    """A mixture of normal distributions over Camera.parameters. The first is the plainest, the last the widest."""
 
     weights: Floats  # (n,)
     means: Floats  # (n, 6)
     covariances: Floats  # (n, 6, 6)
+    home: "Lens | None" = None  # Once pictures have chosen the kind of lens: that kind's prior.
 
     @classmethod
     def normal(cls, mean: Floats, covariance: Floats) -> "Lens":
@@ -47,9 +51,11 @@ class Lens:
         return cls.normal(camera.parameters, 1e-10 * np.eye(6))
 
     @classmethod
-    def prior(cls, stated: Camera, options: LensOptions) -> "Lens":
+    def prior(cls, stated: Camera, shape: float, options: LensOptions) -> "Lens":
         """What is stated is believed, except of the rare picture that has been cropped or squeezed since."""
-        others = options.distorted, options.cropped, options.squeezed, options.anything
+        is_usual = np.isclose(max(shape, 1 / shape), options.usual_shapes, 0.02).any()
+        cropped = options.cropped if is_usual else (options.oddly_cropped, options.cropped[1])
+        others = options.distorted, cropped, options.squeezed, options.anything
         weights = np.array([1 - sum(weight for weight, _ in others), *(weight for weight, _ in others)])
         sigmas, known = np.array([options.plain_sigmas, *(each for _, each in others)]), ~np.isnan(stated.parameters)
         sigmas[:2, known] = np.array(options.stated_sigmas)[known]
@@ -59,6 +65,17 @@ class Lens:
             covariances[1, 0, 4] = covariances[1, 4, 0] = -options.barrel_is_wide * sigmas[1, 0] * sigmas[1, 4]
         return cls(weights, np.tile(mean, (len(weights), 1)), covariances)
 
+    def packed(self) -> Floats:
+        """A row for each kind, and then one with no weight for the home."""
+        rows = np.column_stack([self.weights, self.means, self.covariances.reshape(-1, 36)])
+        return np.vstack([rows, self.home.packed() * (np.arange(43) > 0)]) if self.home else rows
+
+    @classmethod
+    def unpacked(cls, rows: Floats) -> "Lens":
+        own, home = rows[rows[:, 0] > 0], rows[rows[:, 0] == 0]
+        lens = cls(own[:, 0], own[:, 1:7], own[:, 7:].reshape(-1, 6, 6))
+        return replace(lens, home=cls.normal(home[0, 1:7], home[0, 7:].reshape(6, 6))) if len(home) else lens
+
     @property
     def camera(self) -> Camera:
         return Camera.of(self.means[0])
@@ -67,12 +84,22 @@ class Lens:
         return bool(self.covariances.max() < options.settled_sigma**2)
 
     def predict(self, options: LensOptions) -> "Lens":
-        """What to expect of the frame after a fix."""
-        return Lens(self.weights, self.means, self.covariances / options.memory + np.diag(options.drift_sigmas) ** 2)
+        """What to expect of the frame after a fix. What is forgotten gives way to the prior, and not to nothing."""
+        own = options.memory * np.linalg.inv(self.covariances[0])
+        home = self.home or self
+        prior = (1 - options.memory) * np.linalg.inv(home.covariances[0])
+        covariance = np.linalg.inv(own + prior)
+        mean = covariance @ (own @ self.means[0] + prior @ home.means[0])
+        return replace(Lens.normal(mean, covariance + np.diag(options.drift_sigmas) ** 2), home=home)
+
+    def updated(self, chances: Floats, mean: Floats, covariance: Floats) -> "Lens":
+        """After a picture, which gives each of these kinds a chance."""
+        home = self.home or Lens.normal(chances @ self.means, np.tensordot(chances, self.covariances, 1))
+        return replace(Lens.normal(mean, covariance), home=home)
 
     def loosened(self, options: LensOptions) -> "Lens":
         """What to expect of the frame after one with no fix."""
         covariances = self.covariances.copy()
         variances = covariances[:, 0, 0]
         variances[:] = np.maximum(variances, np.minimum(options.loosening**2 * variances, options.plain_sigmas[0] ** 2))
-        return Lens(self.weights, self.means, covariances)
+        return replace(self, covariances=covariances)

@@ -248,9 +248,9 @@ def _chances(matches: Matches, fits: list[Fit], lens: Lens, options: PoseOptions
 def solve(matches: Matches, lens: Lens, options: PoseOptions) -> Solution | None:
     if len(matches.pixels) < options.min_inliers or not (fits := _fits(matches, lens, options)):
         return None
-    chances = _chances(matches, fits, lens, options)
-    order = [at for at in np.argsort(-chances).tolist() if chances[at] > options.negligible]
-    fits, chances = [fits[at] for at in order], chances[order] / chances[order].sum()
+    by_kind = _chances(matches, fits, lens, options)
+    order = [at for at in np.argsort(-by_kind).tolist() if by_kind[at] > options.negligible]
+    fits, chances = [fits[at] for at in order], by_kind[order] / by_kind[order].sum()
     best, inliers = fits[0].pose, fits[0].squared < options.inlier_sigmas**2
     if inliers.sum() < options.min_inliers or np.isnan(best.camera.parameters).any():
         return None
@@ -260,4 +260,4 @@ def solve(matches: Matches, lens: Lens, options: PoseOptions) -> Solution | None
     spread = np.tensordot(chances, [fit.covariance for fit in fits] + gaps[:, :, None] * gaps[:, None], 1)
     pull_m = options.chance_pull[0] * np.exp((options.min_inliers - inliers.sum()) / options.chance_pull[1])
     sigma_m = float(np.sqrt(np.linalg.eigvalsh(spread[PLAN, PLAN]).max() + pull_m**2))
-    return Solution(best, inliers, sigma_m, Lens.normal(best.lens, spread[LENS, LENS]))
+    return Solution(best, inliers, sigma_m, lens.updated(by_kind, best.lens, spread[LENS, LENS]))

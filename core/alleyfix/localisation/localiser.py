@@ -76,15 +76,14 @@ class Localiser:
 
     def _by_geometry(self, state: WalkState, query: Query, motion: Motion) -> Outcome:
         site, options = self.site, self.options
-        lens = state.lens or Lens.prior(query.camera, options.verification.pose.lens)
+        lens = state.lens or Lens.prior(query.camera, state.shape, options.verification.pose.lens)
         search = Search(site, query, lens, options, state.tracks, motion.change)
         # A walk keeps to the layer that last settled it, and turns to the others only now and then, unless it is
         # lost and its pictures are poor.
         first, *others = sorted(self.layers, key=lambda layer: layer.cloud.model.name != state.layer)
         self._look(search, first)
-        is_followed = any(track.proof >= options.tracker.proven for track in state.tracks)
         used = [first]
-        is_due = state.unswitched_s >= options.search.seek_every_s or not (is_followed or search.is_clear(first))
+        is_due = state.unswitched_s >= options.search.seek_every_s or not (search.was_proven or search.is_clear(first))
         for layer in others if is_due else ():
             if not search.is_ample:
                 self._look(search, layer)
@@ -124,9 +123,12 @@ class Localiser:
         return Outcome(verdict, neighbours, replace(state, belief=belief), search)
 
     def _look(self, search: Search, layer: Layer) -> None:
-        """Most frames are settled where their track expects them, and need neither the index nor the encoder."""
+        """Most frames are settled where their track expects them, and need neither the index nor the encoder.
+
+        But a track is never first proven without a search for its rivals.
+        """
         search.check_tracks(layer)
-        if self.options.switches.landmarks and not search.settled:
+        if self.options.switches.landmarks and not (search.was_proven and search.settled):
             search.check_landmarks(layer, self.retrieval.landmarks)
 
     def _by_sequence(self, state: WalkState, query: Query, motion: Motion) -> Outcome:

@@ -63,6 +63,10 @@ class Search:
             layer.extractor, 32 * round(np.clip(wanted_px, model.least_diagonal_px, most_px) / 32)
         )
 
+    @property
+    def was_proven(self) -> bool:
+        return any(track.proof >= self.options.tracker.proven for track in self.before)
+
     def is_clear(self, layer: Layer) -> bool:
         """Whether the picture is so sharp and rich that it would be recognised, were it of a surveyed place."""
         return self.query.is_sharp and self.features(layer).fullness >= self.options.search.rich_share
@@ -110,9 +114,9 @@ class Search:
         self.check(layer, islice(candidates.distinct(wanted, tried, self.options.candidates), most))
 
     def check_landmarks(self, layer: Layer, search: LandmarkSearch) -> None:
-        """And the best place that another layer has found."""
+        """And the best places that another layer has found, so that this one meets the same rivals."""
         others = [self._candidate(each) for each in self.hypotheses() if each.cloud is not layer.cloud]
-        self.check_new(layer, others, 1)
+        self.check_new(layer, others, 2)
         if len((features := self.features(layer)).vectors):
             rays, found = self.lens.camera.rays(features.pixels), search(layer.cloud.landmark_set, features.vectors)
             voted = candidates.by_landmarks(self.site, layer.cloud, rays, *found, self.options.candidates)

@@ -28,12 +28,20 @@ metadata:
   name: encoder
 spec:
   podSelector: { matchLabels: { app: encoder } }
-  policyTypes: [Ingress, Egress]
   ingress:
     - from: [{ podSelector: { matchExpressions: [{ key: app, operator: In, values: [geo, ingest] }] } }]
       ports: [{ port: 50051 }]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: weights
+spec:
+  podSelector:
+    matchExpressions: [{ key: app, operator: In, values: [encoder, ingest] }]
+  policyTypes: [Egress]
   egress:
-    - ports: [{ port: 443 }] # To download weights.
+    - ports: [{ port: 443 }] # To download the encoder's weights, and the local features'.
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
