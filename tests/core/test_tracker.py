@@ -3,14 +3,16 @@
 import numpy as np
 import pytest
 
+from alleyfix.fixes import State
 from alleyfix.localisation.tracker import Measurement, Strength, TrackerOptions, predict, update
+from alleyfix.localisation.verdicts import VerdictOptions, by_geometry
 from alleyfix.localisation.walk_state import WalkState
 
 OPTIONS = TrackerOptions()
 
 
-def pose(east, north=0.0, proof=0.0, sigma_m=0.03, strength=Strength.CARRYING):
-    return Measurement(np.array([east, north], float), 90, sigma_m, proof, 50, strength)
+def pose(east, north=0.0, proof=0.0, sigma_m=0.03, strength=Strength.CARRYING, inliers=50):
+    return Measurement(np.array([east, north], float), 90, sigma_m, proof, inliers, strength)
 
 
 def run(frames, gap_s=0.5, change=1.0, tracks=()):
@@ -47,6 +49,16 @@ def test_proof_is_carried_to_where_the_walker_can_be_and_not_to_a_twin(speed_m_s
 
 def test_a_u_turn_keeps_the_track():
     assert run([[pose(-0.6)], [pose(-1.2)]], tracks=walked())[0].proof > 40
+
+
+def test_a_stray_pose_with_few_inliers_does_not_throw_the_track():
+    (track,) = run([[pose(0.6, 1.5, sigma_m=0.2, inliers=12)], [pose(1.2)]], tracks=walked())
+    assert track.proof > 40 and track.position_m == pytest.approx([1.2, 0], abs=0.02)
+
+
+def test_a_track_does_not_coast_past_a_place_that_the_frame_proves():
+    tracks = run([[pose(9, proof=12)]], tracks=walked())
+    assert by_geometry(None, tracks, [], True, OPTIONS, options=VerdictOptions()).state == State.AMBIGUOUS
 
 
 def test_doubt_grows_with_no_pose_until_the_track_ends():

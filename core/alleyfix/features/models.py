@@ -27,6 +27,8 @@ class FeatureModel:
     # Unrelated descriptors come this near by chance. A point with none nearer has no twin, however poor the match.
     chance_likeness: float
     chance_proof: tuple[float, float]  # Inliers with no twin that a look-alike wall gives: if blurred, and if sharp.
+    # The median similarity of the inliers on a wall that is only built alike, and on the very same wall.
+    wall_likeness: tuple[float, float] = (-1, 0)
     url: str = ""  # Empty where there are no weights.
     file: str = ""  # Within ALLEYFIX_MODELS, or a mirror.
     sha256: str = ""
@@ -54,6 +56,7 @@ DEFAULT_FEATURES = FeatureModel(
     tells_twins=False,
     chance_likeness=0.85,
     chance_proof=(10, 15),
+    wall_likeness=(0.92, 0.95),
     url=f"{EDGEPOINT2}/E64.pth",
     file="edgepoint2/E64.pth",
     sha256="968d0bfae2c3f89a11092750160c90862b2b9c5b022e9aef12f97376b61cbdfe",

@@ -28,7 +28,7 @@ class LensOptions:
     stated_sigmas: Sigmas = (0.1, 0.005, 0.005, 0.002, 0.02, 0.01)
     # From one frame to the next, focusing and stabilising move a lens a little.
     drift_sigmas: Sigmas = (0.002, 0.0003, 0.0003, 0.0001, 0.0005, 0.0002)
-    memory: float = 0.85  # The share of what pictures taught that a belief keeps each frame, as their errors repeat.
+    memory: float = 0.95  # The share of what pictures taught that a belief keeps each frame, as their errors repeat.
     settled_sigma: float = 0.06  # Of every parameter, for a lens to count as known.
     loosening: float = 1.15  # Of the focal length's deviation, for each frame with no fix: the user may have zoomed.
 

@@ -78,28 +78,17 @@ class Localiser:
         site, options = self.site, self.options
         lens = state.lens or Lens.prior(query.camera, state.shape, options.verification.pose.lens)
         search = Search(site, query, lens, options, state.tracks, motion.change)
-        # A walk keeps to the layer that last settled it, and turns to the others only now and then, unless it is
-        # lost and its pictures are poor.
-        first, *others = sorted(self.layers, key=lambda layer: layer.cloud.model.name != state.layer)
-        self._look(search, first)
-        used = [first]
-        is_due = state.unswitched_s >= options.search.seek_every_s or not (search.was_proven or search.is_clear(first))
-        for layer in others if is_due else ():
-            if not search.is_ample:
-                self._look(search, layer)
-                used, state = [*used, layer], replace(state, unswitched_s=0.0)
-        neighbours, peaks = Neighbours(np.empty(0, int), np.empty(0)), list[Peak]()
+        state, used = self._look_in_layers(search, state)
+        neighbours, peaks, is_clear = Neighbours(np.empty(0, int), np.empty(0)), list[Peak](), False
         if not search.settled:
+            is_clear = search.is_clear(used[0])
             is_astray = state.unfixed_s > options.search.astray_s and state.unsought_s < options.search.seek_every_s
-            if options.switches.landmarks and is_astray and search.is_clear(first):  # The landmarks would know it.
+            if options.switches.landmarks and is_astray and is_clear:  # The landmarks would know it.
                 peaks = self._peaks(place_filter.pruned(state.belief, options=options.filter))
             else:
-                neighbours, state = (
-                    self.retrieval.nearest(query.pixels, options.search.neighbours),
-                    replace(state, unsought_s=0.0),
-                )
+                neighbours = self.retrieval.nearest(query.pixels, options.search.neighbours)
                 state, _, peaks = self._update_belief(state, query, motion, neighbours, lambda _: True)
-                compass_deg = query.hints.compass_deg
+                state, compass_deg = replace(state, unsought_s=0.0), query.hints.compass_deg
                 favoured = [
                     candidates.at_place(site, peak.place, neighbours, compass_deg, options.candidates) for peak in peaks
                 ]
@@ -110,7 +99,7 @@ class Localiser:
         search.pool()
         state, settled = replace(state, tracks=tuple(search.tracks()), lens=search.next_lens()), search.settled
         # A clear picture that fits nothing here means that the walker is somewhere else.
-        may_coast = bool(settled) or not (options.switches.quality and search.is_clear(first))
+        may_coast = bool(settled) or not (options.switches.quality and is_clear)
         verdict = verdicts.by_geometry(site, state.tracks, peaks, may_coast, options.tracker, options=options.verdict)
         if settled:
             state = replace(state, layer=settled.cloud.model.name)
@@ -121,6 +110,17 @@ class Localiser:
                 state = replace(state, belief=place_filter.pinned(site, best.position_m, best.velocity))
         belief = place_filter.pruned(state.belief, options=options.filter)
         return Outcome(verdict, neighbours, replace(state, belief=belief), search)
+
+    def _look_in_layers(self, search: Search, state: WalkState) -> tuple[WalkState, list[Layer]]:
+        """A walk keeps to the layer that last settled it. It tries the others now and then, or if lost in the dark."""
+        first, *others = sorted(self.layers, key=lambda layer: layer.cloud.model.name != state.layer)
+        self._look(search, first)
+        used, saved_s = [first], state.unswitched_s - self.options.search.seek_every_s
+        for layer in others if saved_s >= 0 or not (search.was_proven or search.is_clear(first)) else ():
+            if not search.is_ample:
+                self._look(search, layer)
+                used.append(layer)
+        return replace(state, unswitched_s=max(0.0, saved_s)) if used[1:] else state, used
 
     def _look(self, search: Search, layer: Layer) -> None:
         """Most frames are settled where their track expects them, and need neither the index nor the encoder.
@@ -183,7 +183,7 @@ class Localiser:
             unfixed_s=state.unfixed_s + elapsed_s,
             unread_s=state.unread_s + elapsed_s,
             unsought_s=state.unsought_s + elapsed_s,
-            unswitched_s=state.unswitched_s + elapsed_s,
+            unswitched_s=min(state.unswitched_s + elapsed_s, options.search.switch_burst * options.search.seek_every_s),
             layer=state.layer,
             shape=shape,
             stated=state.stated if is_same_lens else stated,

@@ -16,14 +16,16 @@ class SearchOptions:
 
     rich_share: float = 0.25  # A picture with this share of the most features is rich in them.
     easy_inliers: int = 80  # After a frame with this many, the next is first sought
-    ahead_deg: float = 50.0  # only this far to either side of its heading.
+    ahead_deg: float = 60.0  # only this far to either side of its heading.
     neighbours: int = 100  # Views retrieved.
     landmark_candidates: int = 3  # Places verified on the landmarks' votes,
     place_candidates: int = 3  # and on the sequence filter's word.
+    overwhelming: float = 150.0  # No look-alike gives this much proof, so the other places need no checking.
     peak_spacings: float = 5.0  # The width of one place, in the map's steps.
     read_every_s: float = 3.0  # Reading signs costs several frames.
     astray_s: float = 2.0  # With no fix for this long, a walker whose pictures are clear is most likely off the map,
-    seek_every_s: float = 1.4  # and the views are searched only this often. So are a map's other layers.
+    seek_every_s: float = 1.4  # and the views are searched only this often. So are a map's other layers,
+    switch_burst: int = 4  # but for this many frames running after a calm spell.
     stride_m: float = 0.7  # For a step counter.
     # Photos often share a timestamp, and a clock may step back. Neither means that no time has passed.
     least_elapsed_s: float = 0.05

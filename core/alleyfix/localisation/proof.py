@@ -62,8 +62,8 @@ class Support:
         return replace(self, distinctive=self.distinctive & (gaps > options.same_feature))
 
 
-def trust_in(inliers: Floats, found: Floats, predicted: Floats, points_m: Floats, options: ProofOptions) -> float:
-    """A twin that is not on the map seems distinctive. But it fits one wall only, and only in patches.
+def trust_in(inliers: Floats, found: Floats, predicted: Floats, options: ProofOptions) -> float:
+    """From 0 to 1, by how much of the picture fits. A twin that is not on the map fits only in patches.
 
     The pixels are those of the inliers, of all the frame's features, and of the map's points under the pose.
     """
@@ -72,15 +72,12 @@ def trust_in(inliers: Floats, found: Floats, predicted: Floats, points_m: Floats
         return set(np.unique(np.floor(pixels * options.cells_a_diagonal) @ np.array([1, 1j])).tolist())
 
     coverage = len(cells(inliers)) / max(len(cells(predicted) & cells(found)), 1)
-    beyond = _beyond_one_wall(points_m[:, :2], options)
-    return float(
-        max(np.interp(coverage, options.coverage_ramp, (0, 1)), np.interp(beyond, options.beyond_wall_ramp, (0, 1)))
-    )
+    return float(np.interp(coverage, options.coverage_ramp, (0, 1)))
 
 
-def _beyond_one_wall(points_m: Floats, options: ProofOptions) -> int:
-    """How many of the points (n, 2) lie off the line in plan that holds most."""
+def beyond_one_wall(points_m: Floats, options: ProofOptions) -> float:
+    """From 0 to 1, by how many of the points (n, 2) lie off the line in plan that holds most. A twin is one wall."""
     places = points_m @ np.array([1, 1j])
     starts, ends = places[np.random.default_rng(0).integers(len(places), size=(2, 48, 1))]
     across_m = abs(((places - starts) * np.exp(-1j * np.angle(ends - starts))).imag)
-    return int((across_m > options.wall_depth_m).sum(1).min())
+    return float(np.interp((across_m > options.wall_depth_m).sum(1).min(), options.beyond_wall_ramp, (0, 1)))

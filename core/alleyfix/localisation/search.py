@@ -86,6 +86,8 @@ class Search:
 
     def check(self, layer: Layer, wanted: Iterable[Candidate]) -> None:
         for candidate in wanted:
+            if any(self.proof(each) >= self.options.search.overwhelming for each in self._found):
+                break
             if found := self._verified(layer, candidate, self.features(layer)):
                 self._found.append(found)
                 if 0 < self.proof(found) < self.options.tracker.overruling and not layer.cloud.model.tells_twins:

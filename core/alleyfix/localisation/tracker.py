@@ -29,6 +29,7 @@ class TrackerOptions:
     swerving_s: float = 8.0  # Over this long, its variance doubles.
     reach_sigmas: float = 3.0
     slack_m: float = 0.5
+    solid_inliers: int = 20  # A pose with fewer is sometimes far out, however well they fit.
     same_pose_m: float = 1.5  # Two poses this near are not rivals.
 
 
@@ -105,7 +106,9 @@ def _started(pose: Measurement, options: TrackerOptions) -> Track:
 
 def _continued(track: Track, pose: Measurement, change: float, options: TrackerOptions) -> Track:
     covariance, innovation_m = track.expected_covariance(options), pose.position_m - track.expected_m
-    gains = covariance[0] / (covariance[0, 0] + pose.sigma_m**2)
+    # A pose with few inliers is sometimes far out, so the more it surprises, the less it is believed.
+    variance_m2 = pose.sigma_m**2 + (pose.inliers < options.solid_inliers) * (innovation_m @ innovation_m) / 4
+    gains = covariance[0] / (covariance[0, 0] + variance_m2)
     kept = options.kept_if_proven if track.proof >= options.proven else options.kept_in_doubt
     news = min(change, track.age_s / options.usual_gap_s)
     return Track(
@@ -119,6 +122,11 @@ def _continued(track: Track, pose: Measurement, change: float, options: TrackerO
     )
 
 
+def _rank(pose: Measurement, options: TrackerOptions) -> tuple[float, ...]:
+    is_solid = pose.strength == Strength.CARRYING and pose.inliers >= options.solid_inliers
+    return pose.proof, is_solid, pose.strength > Strength.IDLE, pose.inliers
+
+
 def update(
     tracks: Sequence[Track], poses: Sequence[Measurement], change: float, options: TrackerOptions
 ) -> list[Track]:
@@ -127,10 +135,10 @@ def update(
     `change` is near 0 for the same picture again, which proves nothing that it did not prove before.
     """
     waiting, moved, used = list(tracks), list[Track](), list[Measurement]()
-    ranks = [(-pose.strength, -pose.proof, -pose.inliers) for pose in poses]
-    for _, (source, pose) in sorted(zip(ranks, enumerate(poses), strict=True)):
+    for source, pose in sorted(enumerate(poses), key=lambda each: _rank(each[1], options), reverse=True):
         same_m = options.same_pose_m + 2 * pose.sigma_m
-        if any(np.linalg.norm(pose.position_m - other.position_m) < same_m for other in used):
+        if same := [at for at, other in enumerate(used) if np.linalg.norm(pose.position_m - other.position_m) < same_m]:
+            moved[same[0]] = replace(moved[same[0]], inliers=max(moved[same[0]].inliers, pose.inliers))
             continue
         taking = (each for each in waiting if _takes(each, pose, options))
         before = max(taking, key=lambda each: each.proof, default=None)

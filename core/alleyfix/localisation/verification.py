@@ -11,7 +11,7 @@ from alleyfix.features.matching import best_of_each, match
 from alleyfix.geometry.lens import Lens
 from alleyfix.geometry.pose import Matches, PoseOptions, Solution, solve
 from alleyfix.localisation.candidates import Candidate
-from alleyfix.localisation.proof import ProofOptions, Support, trust_in
+from alleyfix.localisation.proof import ProofOptions, Support, beyond_one_wall, trust_in
 from alleyfix.localisation.query import QueryFeatures
 from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.pieces import Observations
@@ -128,10 +128,13 @@ def verify(
     fits, frames = solution.inliers, np.repeat(list(by_frame), list(map(len, by_frame.values())))[rows]
     likeness = np.maximum(similarities[fits], cloud.model.chance_likeness)
     predicted = solution.pose.project(in_view.positions_m[:: 1 + len(in_view) // 2000])
-    trust = trust_in(pixels[fits], features.pixels, predicted, seen.positions_m[fits], options.proof)
+    beyond = beyond_one_wall(seen.positions_m[fits, :2], options.proof)
+    trust = max(beyond, trust_in(pixels[fits], features.pixels, predicted, options.proof))
     ranges_m = np.linalg.norm(seen.positions_m[fits] - solution.pose.centre_m, axis=1)
     firm = np.trace(covariances_m2[fits], axis1=1, axis2=2) < (options.proof.firm_share * ranges_m) ** 2
     chance = float(np.interp(features.sharpness, options.proof.sharpness_ramp, cloud.model.chance_proof))
+    # One wall that matches only roughly may be the next house, which gives twice as many by chance.
+    chance *= 1 + (1 - beyond) * float(np.interp(np.median(similarities[fits]), cloud.model.wall_likeness, (1, 0)))
     support = Support(pixels[fits], likeness > cloud.twins[seen.numbers[fits]], firm, trust, chance)
     place, _ = site.nearest(solution.pose.centre_m)
     fault = _fault(site, solution, options)

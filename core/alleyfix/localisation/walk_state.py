@@ -19,7 +19,7 @@ class WalkState:
     unfixed_s: float = np.inf  # Since the last fix.
     unread_s: float = np.inf  # Since signs were last read.
     unsought_s: float = np.inf  # Since the views were last searched.
-    unswitched_s: float = np.inf  # Since the map's other layers were last tried.
+    unswitched_s: float = np.inf  # Time saved up for trying the map's other layers.
     layer: str = ""  # The kind of local features that last settled a frame.
     # The picture's width over its height, and the stated Camera.parameters. If either changes, so has the lens.
     shape: float = np.nan
