@@ -43,6 +43,8 @@ VARIANTS = {
     "Alleyfix": Switches(),
     **{f"No {part}": replace(Switches(), **{part: False}) for part in vars(Switches())},
     "No geometry or signs": Switches(geometry=False, signs=False),
+    "No SIFT": Switches(),
+    "No EdgePoint2": Switches(),
     "Baseline": None,
 }
 
@@ -83,9 +85,8 @@ def run(address: str, variants: list[str], trial: walks.Trial, folder: Path) -> 
         truth.append({"time_s": frame.time_s, "off_map_m": true.off_map_m, **vars(true.pose)})
         for name in variants:
             if parts := VARIANTS[name]:
-                fix, states[name] = Localiser(site, retrieval, layers, LocaliserOptions(parts)).step(
-                    states[name], query
-                )
+                kept = [layer for layer in layers if name.lower() != f"no {layer.cloud.model.name}"]
+                fix, states[name] = Localiser(site, retrieval, kept, LocaliserOptions(parts)).step(states[name], query)
             else:
                 fix = baseline_fix(version, retrieval.nearest(frame.pixels, REPORTED_MATCHES))
             fixes[name].append(replace(fix, time_s=frame.time_s))

@@ -68,10 +68,10 @@ def with_poses(work: Path, folder: Path, photos: str = "survey", measured: bool 
     return Survey(built, (folder / photos, poses, focal_px) if measured else None)
 
 
-def elsewhere(name: str, survey: Survey, folder: Path, tracked: bool) -> Photos:
-    """Photos of another place, so any position is wrong."""
+def elsewhere(name: str, survey: Survey, folder: Path) -> Photos:
+    """A walk in another place, so any position is wrong."""
     nowhere = [PoseRow("", Pose(0, 0), path.name, off_map_m=1e6) for path in sorted(folder.glob("*.jpg"))]
-    return Photos(name, survey, folder, nowhere, tracked)
+    return Photos(name, survey, folder, nowhere, True)
 
 
 def forest(work: Path, data: Path) -> Photos:
@@ -105,7 +105,7 @@ def sets(work: Path, data: Path) -> Iterator[Photos]:
     yield Photos("Lund", Survey(walks.build(work / "map-lund", *lund[::2])), data / "lund", truth)
     tower = with_poses(work, data / "tower", measured=False)
     for name in ("corridors", "lobbies"):
-        yield elsewhere(f"Tower, other floors' {name}", tower, data / "tower" / name, False)
+        yield elsewhere(f"Tower, other floors' {name}, tracked", tower, data / "tower" / name)
 
 
 def ours(client, photos: Photos) -> dict[str, float]:

@@ -119,6 +119,7 @@ def village(folder: Path, seed: int) -> list[Trial]:
             f"{'Night' if name == 'night' else 'Day'} {seed}",
             site,
             partial(recorded, own / f"{name}.mp4", own / f"{name}.csv"),
+            ablate=seed != SEEDS[0],
         )
         for name in ("day-1", "day-2", "detour", "night")
     ]

@@ -17,4 +17,4 @@ def replayed(path: Path) -> Iterator[Capture]:
 
 def _captured(frame: WalkFrame) -> Capture:
     hints, camera = wire.hints_message(frame.hints), wire.camera_message(frame.camera)
-    return Capture(Image.fromarray(frame.pixels), frame.time_s, frame.focal_diagonals, hints, camera)
+    return Capture(Image.fromarray(frame.pixels), frame.time_s, frame.focal_diagonals, hints, camera=camera)

@@ -24,8 +24,8 @@ class Capture:
     time_s: float  # On the source's own clock.
     focal_diagonals: float | None = None
     hints: geo_pb2.Hints | None = None
-    camera: geo_pb2.Camera | None = None
     seen_s: float = field(default_factory=time.monotonic)
+    camera: geo_pb2.Camera | None = None
 
 
 def sharpness(picture: Image.Image) -> float:

@@ -53,7 +53,7 @@ def locate(
     files, folder = list_files(images), map_folder(target)
     if explain and not folder:
         raise InputError("--explain shows the survey's imagery, which no server gives out; name the map's folder")
-    if explain and method != Method.VERIFIED:
+    if explain and Method(method) != Method.VERIFIED:
         raise InputError("--explain shows why a pose was trusted, and --method retrieval finds none; leave one out")
     if explain:
         explain.mkdir(parents=True, exist_ok=True)

@@ -47,7 +47,9 @@ def _mark(axes: Axes, places: Floats, proving: Bools) -> None:
         (~proving, IDLE, "s", "Fits, but has a look-alike elsewhere or is too far to tell"),
         (proving, PROVING, "o", "Fits, and counts as proof"),
     ):
-        axes.scatter(*places[chosen].T, s=area, c=colour, marker=marker, edgecolors="black", lw=0.4, label=label)
+        axes.scatter(
+            places[chosen, 0], places[chosen, 1], area, c=colour, marker=marker, edgecolors="black", lw=0.4, label=label
+        )
 
 
 def draw(version: MapVersion, query: Query, outcome: Outcome, reasons: list[str]) -> Figure:
@@ -64,9 +66,8 @@ def draw(version: MapVersion, query: Query, outcome: Outcome, reasons: list[str]
     if best := next(iter(poses_of(outcome)), None):
         proving, (view, places) = best.support.distinctive & best.support.firm, _map_view(version, best, query.size)
         unfit = best.matches.pixels[~np.isin(best.matches.pixels, best.support.pixels).all(1)]
-        axes["photo"].scatter(
-            *in_pixels(unfit, query.size).T, s=9, c=UNFIT, marker="x", lw=0.6, label="Matched, but does not fit"
-        )
+        columns, rows = in_pixels(unfit, query.size).T
+        axes["photo"].scatter(columns, rows, 9, c=UNFIT, marker="x", lw=0.6, label="Matched, but does not fit")
         _mark(axes["photo"], in_pixels(best.support.pixels, query.size), proving)
         _show(axes["map"], "The same points, in the survey", view)
         _mark(axes["map"], places, proving)

@@ -17,6 +17,7 @@ class SearchOptions:
     rich_share: float = 0.25  # A picture with this share of the most features is rich in them.
     easy_inliers: int = 80  # After a frame with this many, the next is first sought
     ahead_deg: float = 60.0  # only this far to either side of its heading.
+    features: int = 2000  # Of a large photo, the strongest so many are searched with.
     neighbours: int = 100  # Views retrieved.
     landmark_candidates: int = 3  # Places verified on the landmarks' votes,
     place_candidates: int = 3  # and on the sequence filter's word.

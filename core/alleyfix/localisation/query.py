@@ -7,7 +7,7 @@ from typing import cast
 import cv2
 import numpy as np
 
-from alleyfix.arrays import Floats, Pixels, unit
+from alleyfix.arrays import Bools, Floats, Pixels, unit
 from alleyfix.features.keypoints import Extractor
 from alleyfix.fixes import Advice, Hints
 from alleyfix.geometry.camera import Camera, in_diagonals
@@ -29,15 +29,19 @@ class QueryOptions:
 
 @dataclass(frozen=True)
 class QueryFeatures:
+    """The strongest first."""
+
     pixels: Floats  # (n, 2) from the picture's centre, in diagonals.
     sigmas: Floats
     vectors: Floats
     fullness: float  # Their count, as a share of the most that would be kept.
     sharpness: float  # The picture's.
 
-    def without(self, pixels: Floats) -> "QueryFeatures":
-        kept = ~np.isin(self.pixels @ np.array([1, 1j]), pixels @ np.array([1, 1j]))
+    def __getitem__(self, kept: slice | Bools) -> "QueryFeatures":
         return replace(self, pixels=self.pixels[kept], sigmas=self.sigmas[kept], vectors=self.vectors[kept])
+
+    def without(self, pixels: Floats) -> "QueryFeatures":
+        return self[~np.isin(self.pixels @ np.array([1, 1j]), pixels @ np.array([1, 1j]))]
 
 
 @dataclass(frozen=True)

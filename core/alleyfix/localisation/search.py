@@ -55,13 +55,16 @@ class Search:
     _tried: dict[Layer, list[Candidate]] = field(default_factory=dict)
 
     def features(self, layer: Layer, camera: Camera | None = None) -> QueryFeatures:
-        """At the map's own resolution, as far as the cost allows: a descriptor holds over a small range of scales."""
+        """At the map's own resolution, as far as the cost allows: a descriptor holds over a small range of scales.
+
+        The strongest are enough to find the place. Given the `camera` of a pose that was found, it returns all.
+        """
         model, is_known = layer.cloud.model, self.lens.is_settled(self.options.verification.pose.lens)
         wanted_px = layer.cloud.features.focal_px / (camera or self.lens.camera).focal_diagonals
         most_px = model.tracked_diagonal_px if is_known else model.photo_diagonal_px
-        return self.query.features(
-            layer.extractor, 32 * round(np.clip(wanted_px, model.least_diagonal_px, most_px) / 32)
-        )
+        diagonal_px = 32 * round(np.clip(wanted_px, model.least_diagonal_px, most_px) / 32)
+        found = self.query.features(layer.extractor, diagonal_px)
+        return found if camera else found[: self.options.search.features]
 
     @property
     def was_proven(self) -> bool:
