@@ -88,3 +88,5 @@ def write_colmap(version: MapVersion, folder: Path) -> None:
         model.add_point3D(position_m, tracks[point])
     model.update_point_3d_errors()
     model.write_text(folder)
+    if unseen := sum(track.length() == 0 for track in tracks.values()):
+        print(f"{unseen} points have no observations, as map format 1 kept no pixels; build the map again to get them")

@@ -36,7 +36,8 @@ def test_a_format_1_map_opens_whole_and_is_left_as_it_was(stored):
     before = {path: sha256_of(path) for path in folder.rglob("*") if path.is_file()}
     assert version.manifest.format_version == 1 and [cloud.model.name for cloud in version.clouds] == ["sift"]
     assert "is whole" in alleyfix("doctor", folder).stdout
-    alleyfix("export", folder, "--poses", stored / "poses.csv", "--colmap", stored / "colmap")
+    said = alleyfix("export", folder, "--poses", stored / "poses.csv", "--colmap", stored / "colmap").stdout
+    assert "format 1 kept no pixels" in said
     assert read_rows(stored / "poses.csv") == read_rows(stored / "exported.csv")
     assert pycolmap.Reconstruction(stored / "colmap").num_points3D() == len(version.array("points.npy"))
     with serving(folder) as address, Client(address) as client:
