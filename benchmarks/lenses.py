@@ -38,6 +38,32 @@ CHANGES = {
 }
 
 
+def zoomed(pixels, factor):
+    height, width, _ = pixels.shape
+    return cv2.warpAffine(
+        pixels, cv2.getRotationMatrix2D((width / 2 - 0.5, height / 2 - 0.5), 0, factor), (width, height)
+    )
+
+
+def with_poster(pixels, shown):
+    """Over the middle 36% of the picture."""
+    (height, width, _), pasted = pixels.shape, pixels.copy()
+    middle = pasted[height // 5 : -height // 5, width // 5 : -width // 5]
+    middle[:] = cv2.resize(shown, middle.shape[1::-1], interpolation=cv2.INTER_AREA)
+    return pasted
+
+
+def walks_from(pictures):
+    """By name. There are two pictures a second."""
+    yield from ((name, list(map(change, pictures))) for name, change in CHANGES.items())
+    for factor in (1.3, 2):
+        yield (
+            f"A {factor}× zoom from 10 s to 22 s",
+            [zoomed(each, factor if 20 <= at < 44 else 1) for at, each in enumerate(pictures)],
+        )
+    yield "A screen that shows the walk 10 s on", list(map(with_poster, pictures, pictures[20:] + pictures[:20]))
+
+
 def cell(fixes, truth) -> str:
     given = [
         (distance_m(fix.position, row.pose.place), fix.radius_m)
@@ -54,10 +80,10 @@ def main() -> None:
     parser.add_argument("map")
     frames, truth = zip(*recorded(EXAMPLE / "walk.mp4", EXAMPLE / "walk.csv"), strict=True)
     with client_for(parser.parse_args().map, Reporter(), "", "verified", None, "auto", "") as client:
-        print("| Given / median in m / wrong / covered | Tracked | Each alone |\n|---|---|---|")
-        for name, change in CHANGES.items():
-            changed = [replace(frame, pixels=change(frame.pixels)) for frame in frames]
-            cells = cell(client.track(changed), truth), cell(map(client.locate, changed), truth)
+        print("| Given / median in m / wrong / covered | Tracked | Every other frame, alone |\n|---|---|---|")
+        for name, pictures in walks_from([frame.pixels for frame in frames]):
+            changed = [replace(frame, pixels=pixels) for frame, pixels in zip(frames, pictures, strict=True)]
+            cells = cell(client.track(changed), truth), cell(map(client.locate, changed[::2]), truth[::2])
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 

@@ -15,9 +15,9 @@ def pose(east, north=0.0, proof=0.0, sigma_m=0.03, strength=Strength.CARRYING, i
     return Measurement(np.array([east, north], float), 90, sigma_m, proof, inliers, strength)
 
 
-def run(frames, gap_s=0.5, change=1.0, tracks=()):
+def run(frames, gap_s=0.5, change=1.0, tracks=(), detour_m=0.0):
     for poses in frames:
-        tracks = update(predict(tracks, gap_s, OPTIONS), poses, change, OPTIONS)
+        tracks = update(predict(tracks, gap_s, OPTIONS), poses, change, lambda *_: detour_m, OPTIONS)
     return tracks
 
 
@@ -45,6 +45,14 @@ def test_proof_is_carried_to_where_the_walker_can_be_and_not_to_a_twin(speed_m_s
     best, twin = run([[pose(speed_m_s / 2 + 6), pose(speed_m_s / 2)]], tracks=walked(speed_m_s))
     assert best.position_m[0] == pytest.approx(speed_m_s / 2, abs=0.02) and best.proof > 50
     assert twin.proof == 0
+
+
+def test_proof_is_not_inherited_through_a_wall_or_from_one_fix_long_ago():
+    frames = [[], [], [], [pose(2.4, 3)]]
+    for detour_m, inherits in ((0.0, True), (30.0, False)):
+        (fresh,) = (each for each in run(frames, tracks=walked(), detour_m=detour_m) if each.age_s == 0)
+        assert (fresh.proof > OPTIONS.proven) == inherits
+    assert run([[pose(0, proof=60)], *[[]] * 5, [pose(12)]])[0].proof < OPTIONS.proven
 
 
 def test_a_u_turn_keeps_the_track():

@@ -1,4 +1,4 @@
-"""Pictures that are distorted, cropped or squeezed, and say nothing about it."""
+"""Pictures that are distorted, cropped, squeezed, zoomed or of a poster, and say nothing about it."""
 
 from fractions import Fraction
 
@@ -9,8 +9,8 @@ import pytest
 from alleyfix.client import Client
 from alleyfix.geometry.camera import Camera
 from alleyfix.media.sources import Walk, WalkFrame
-from lenses import CHANGES
-from scenes import plan_error_m, write_video
+from lenses import CHANGES, with_poster, zoomed
+from scenes import Scene, plan_error_m, write_video
 
 EYES = [(0.2, 0.5 + 0.5 * step, 1.5) for step in range(8)]
 
@@ -38,6 +38,22 @@ def test_a_walk_and_its_photos_are_placed_within_their_radius(client, pictures, 
     frames = [WalkFrame(CHANGES[change](pixels), step / 2) for step, pixels in enumerate(pictures)]
     assert_placed(list(client.track(frames)), EYES)
     assert_placed(list(map(client.locate, frames[1::3])), EYES[1::3])
+
+
+@pytest.mark.parametrize("factor", [1.3, 2])
+def test_a_zoom_in_mid_walk_is_noticed_at_once(client, pictures, factor):
+    frames = [WalkFrame(zoomed(pixels, factor if 3 <= at < 6 else 1), at / 2) for at, pixels in enumerate(pictures)]
+    assert_placed(list(client.track(frames)), EYES)
+
+
+def test_a_poster_of_a_place_is_not_the_place(site, client, pictures):
+    shown = site.scene.photo((0, 8, 1.5), (160, 0, 0))
+    unmapped = with_poster(Scene.alley(seed=1).photo(EYES[0], (20, 0, 0)), shown)
+    assert client.locate(WalkFrame(shown)).position and not client.locate(WalkFrame(unmapped)).position
+    frames = [
+        WalkFrame(with_poster(pixels, shown) if 2 <= at < 6 else pixels, at / 2) for at, pixels in enumerate(pictures)
+    ]
+    assert_placed(list(client.track(frames)), EYES)
 
 
 def test_a_crop_that_keeps_its_lens_focal_length_is_placed(client, pictures):

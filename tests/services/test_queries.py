@@ -102,6 +102,11 @@ def test_a_covered_lens_coasts_with_a_growing_radius_and_an_unmapped_alley_is_lo
     assert all(fix.position is None and fix.heading_deg is None for fix in fixes[14:])
 
 
+def test_a_clock_that_sticks_does_not_keep_a_covered_lens_coasting(client, stroll):
+    frames = [WalkFrame(pixels) for pixels in stroll[1][:3] + [np.zeros((640, 480, 3), np.uint8)] * 6]
+    assert [fix.state for fix in client.track(frames)] == [State.FIXED] * 3 + [State.COASTING] * 4 + [State.LOST] * 2
+
+
 def test_a_walker_carried_elsewhere_never_gets_the_old_position(site, client, stroll):
     eyes, good = stroll
     unmapped, far = Scene.alley(seed=1).photo(eyes[0], (25, 0, 0)), (0, 8, 1.5)

@@ -14,7 +14,7 @@ Sigmas = tuple[float, float, float, float, float, float]  # In the order of Came
 class LensOptions:
     usual_focal_diagonals: float = 0.62  # A phone's main camera.
     # A phone corrects its own distortion. Its focal length may be that of its ultra-wide camera, or of a cropped video.
-    plain_sigmas: Sigmas = (0.35, 0.005, 0.005, 0.001, 0.01, 0.003)
+    plain_sigmas: Sigmas = (0.35, 0.002, 0.002, 0.0003, 0.004, 0.001)
     # Each other kind of picture: how often it comes, and how far it leaves the plain lens.
     distorted: tuple[float, Sigmas] = (0.15, (0.4, 0.01, 0.01, 0.001, 0.2, 0.06))
     cropped: tuple[float, Sigmas] = (0.03, (0.45, 0.2, 0.2, 0.001, 0.01, 0.003))
@@ -30,6 +30,7 @@ class LensOptions:
     drift_sigmas: Sigmas = (0.002, 0.0003, 0.0003, 0.0001, 0.0005, 0.0002)
     memory: float = 0.95  # The share of what pictures taught that a belief keeps each frame, as their errors repeat.
     settled_sigma: float = 0.06  # Of every parameter, for a lens to count as known.
+    zoom_sigma: float = 0.5  # Of the logarithm of the focal length, once the user has zoomed.
     loosening: float = 1.15  # Of the focal length's deviation, for each frame with no fix: the user may have zoomed.
 
 
@@ -96,6 +97,12 @@ class Lens:
         """After a picture, which gives each of these kinds a chance."""
         home = self.home or Lens.normal(chances @ self.means, np.tensordot(chances, self.covariances, 1))
         return replace(Lens.normal(mean, covariance), home=home)
+
+    def zoomed(self, options: LensOptions) -> "Lens":
+        """The same kind of lens, at any focal length."""
+        covariances = self.covariances.copy()
+        covariances[:, 0, 0] += options.zoom_sigma**2
+        return replace(self, covariances=covariances)
 
     def loosened(self, options: LensOptions) -> "Lens":
         """What to expect of the frame after one with no fix."""

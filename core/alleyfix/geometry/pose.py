@@ -105,6 +105,7 @@ class Fit:
     covariance: Floats  # (12, 12)
     residuals: Floats  # (n, 2) in each match's own deviations.
     squared: Floats  # Each match's squared residual, in its own deviations.
+    focal_pull: float  # How many of their own deviations the matches alone would move the focal length.
     prior_log: float  # The log of the share of the lens's prior that the fit leaves standing.
 
 
@@ -116,6 +117,7 @@ class Solution:
     inliers: Bools
     sigma_m: float  # In plan, along the worse axis.
     lens: Lens
+    focal_pull: float
 
 
 def _whiteners(matches: Matches, slopes: Floats) -> Floats:
@@ -153,9 +155,19 @@ def refine(
     # How far the solution would move if all the matches of one cell did.
     by_shift = (whiteners[kept].mT @ weighted.reshape(-1, 2, 12)).reshape(-1, 24)
     pulls = matches.shared_sigma * (_cells(matches.pixels[kept], options) @ by_shift).reshape(-1, 12) @ posterior
+    # The prior holds the focal length against this pull. Without it, the matches would leave this much doubt.
+    held = 1 / covariance[0, 0]
+    pull = abs(pose.lens[0] - mean[0]) * held / max(held * (1 - held * posterior[6, 6]), 1e-9) ** 0.5
     narrowing = np.linalg.slogdet(posterior[LENS, LENS] @ prior)[1]
     prior_log = float(narrowing - (pose.lens - mean) @ prior @ (pose.lens - mean)) / 2
-    return Fit(pose, posterior + pulls.T @ pulls, residuals, _squared(matches, misses, residuals, options), prior_log)
+    return Fit(
+        pose,
+        posterior + pulls.T @ pulls,
+        residuals,
+        _squared(matches, misses, residuals, options),
+        float(pull),
+        prior_log,
+    )
 
 
 def _cells(pixels: Floats, options: PoseOptions) -> Bools:
@@ -260,4 +272,4 @@ def solve(matches: Matches, lens: Lens, options: PoseOptions) -> Solution | None
     spread = np.tensordot(chances, [fit.covariance for fit in fits] + gaps[:, :, None] * gaps[:, None], 1)
     pull_m = options.chance_pull[0] * np.exp((options.min_inliers - inliers.sum()) / options.chance_pull[1])
     sigma_m = float(np.sqrt(np.linalg.eigvalsh(spread[PLAN, PLAN]).max() + pull_m**2))
-    return Solution(best, inliers, sigma_m, lens.updated(by_kind, best.lens, spread[LENS, LENS]))
+    return Solution(best, inliers, sigma_m, lens.updated(by_kind, best.lens, spread[LENS, LENS]), fits[0].focal_pull)

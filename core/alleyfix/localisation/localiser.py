@@ -10,13 +10,15 @@ from alleyfix.arrays import Floats, Ints, Pixels
 from alleyfix.fixes import Fix, State
 from alleyfix.geometry.lens import Lens
 from alleyfix.localisation import candidates, place_filter, tracker, verdicts
+from alleyfix.localisation.details import attitude_of, supporting_views
 from alleyfix.localisation.evidence import evidence_of
 from alleyfix.localisation.options import LocaliserOptions
 from alleyfix.localisation.place_filter import Belief, Evidence, Motion, Peak
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.retrieval import Neighbours, top_matches
-from alleyfix.localisation.search import Layer, Search, attitude_of, supporting_views
+from alleyfix.localisation.search import Layer, Search
 from alleyfix.localisation.walk_state import WalkState
+from alleyfix.localisation.zoom import check_zoom
 from alleyfix.maps.site import Site
 from alleyfix.signs import Reading
 
@@ -130,6 +132,7 @@ class Localiser:
         search.check_tracks(layer)
         if self.options.switches.landmarks and not (search.was_proven and search.settled):
             search.check_landmarks(layer, self.retrieval.landmarks)
+        check_zoom(search, layer)
 
     def _by_sequence(self, state: WalkState, query: Query, motion: Motion) -> Outcome:
         site, options = self.site, self.options
@@ -172,7 +175,9 @@ class Localiser:
     def _predict(self, state: WalkState, query: Query) -> tuple[WalkState, Motion]:
         """The state as it is expected to be at this frame, before looking at it."""
         options, shape = self.options, query.size[0] / query.size[1]
-        elapsed_s = float(np.clip(np.nan_to_num(abs(query.time_s - state.time_s)), options.search.least_elapsed_s, 1e6))
+        # Photos often share a timestamp, and a clock may stick or step back. Time has passed all the same.
+        claimed_s = min(abs(query.time_s - state.time_s), 1e6)
+        elapsed_s = claimed_s if claimed_s >= options.search.least_elapsed_s else options.tracker.usual_gap_s
         steps = np.nan if query.hints.steps is None else float(query.hints.steps)
         walked_m = options.search.stride_m * (steps - state.steps) if steps >= state.steps else None
         motion, stated = Motion(elapsed_s, query.change_from(state.digest), walked_m), query.camera.parameters

@@ -28,9 +28,20 @@ class SearchOptions:
     seek_every_s: float = 1.4  # and the views are searched only this often. So are a map's other layers,
     switch_burst: int = 4  # but for this many frames running after a calm spell.
     stride_m: float = 0.7  # For a step counter.
-    # Photos often share a timestamp, and a clock may step back. Neither means that no time has passed.
-    least_elapsed_s: float = 0.05
+    least_elapsed_s: float = 0.02  # No camera is faster. Frames that claim to be count as the usual gap apart.
     max_north_error_deg: float = 30.0  # A map that knows north less well gives no heading.
+
+
+@dataclass(frozen=True)
+class ZoomOptions:
+    # A zoom is suspected if a pose is this far from where it was expected, has under this share of the last frame's
+    # inliers, or has matches that alone would move the focal length by this many deviations.
+    jump_m: float = 1.0
+    poorer: float = 0.5
+    pull_sigmas: float = 4.0
+    least_step: float = 1.06  # It is believed if the focal length changes by this factor,
+    step_sigmas: tuple[float, float] = (6, 3)  # and by this many deviations: without, and with,
+    clear_gain: float = 1.25  # this many times the inliers.
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,7 @@ class Switches:
 class LocaliserOptions:
     switches: Switches = Switches()
     search: SearchOptions = SearchOptions()
+    zoom: ZoomOptions = ZoomOptions()
     candidates: CandidateOptions = CandidateOptions()
     verification: VerificationOptions = VerificationOptions()
     tracker: TrackerOptions = TrackerOptions()

@@ -28,6 +28,12 @@ class ProofOptions:
     beyond_wall_ramp: tuple[int, int] = (3, 7)
     cells_a_diagonal: int = 12  # In which coverage is counted.
     wall_depth_m: float = 0.4  # Sills and signs stand out this far.
+    # A side of the picture is unexplained if this share of the frame's features, and of the map's points, lie farther
+    # out than the inliers do by this many diagonals. This share of the inliers are passed over as strays.
+    unexplained: float = 0.04
+    frame_width: float = 0.02
+    strays: float = 0.02
+    most_framed: float = 0.4  # A fit that spans more of the picture is not taken for a poster.
     same_feature: float = 0.003  # In diagonals: one spot, found at two resolutions.
 
 
@@ -56,6 +62,11 @@ class Support:
         most_m = np.interp(sharpness, options.sharpness_ramp, options.carrying_sigma_m)
         return bool(len(self.pixels) >= options.ample_inliers or sigma_m <= most_m)
 
+    def is_inside(self, rival: "Support", options: ProofOptions) -> bool:
+        """Whether the rival's inliers lie round these, as a wall lies round its poster."""
+        sides = _beyond(rival.pixels, self.pixels, options)
+        return bool(sides.any(1).mean() > 0.7 and sides.any(0).sum() >= 2)
+
     def without(self, rival: "Support", options: ProofOptions) -> "Support":
         """A feature that fits two places proves neither."""
         gaps, _ = KDTree(rival.pixels).query(self.pixels)
@@ -73,6 +84,25 @@ def trust_in(inliers: Floats, found: Floats, predicted: Floats, options: ProofOp
 
     coverage = len(cells(inliers)) / max(len(cells(predicted) & cells(found)), 1)
     return float(np.interp(coverage, options.coverage_ramp, (0, 1)))
+
+
+def _box(inliers: Floats, options: ProofOptions) -> Floats:
+    return np.asarray(np.quantile(inliers, [options.strays, 1 - options.strays], axis=0))
+
+
+def _beyond(pixels: Floats, inliers: Floats, options: ProofOptions) -> Bools:
+    """(n, 4): whether each pixel lies to the left of the inliers, above them, to their right, and below."""
+    low, high = _box(inliers, options)
+    return np.hstack([pixels < low - options.frame_width, pixels > high + options.frame_width])
+
+
+def is_framed(inliers: Floats, found: Floats, predicted: Floats, options: ProofOptions) -> bool:
+    """Whether the fit stops short, as a poster's does: on every side, or on three where frame and map have plenty."""
+    predicted = predicted[((predicted > found.min(0)) & (predicted < found.max(0))).all(1)]
+    shares = [_beyond(each, inliers, options).sum(0) / max(len(each), 1) for each in (found, predicted)]
+    is_beyond = np.array(shares) > options.unexplained
+    is_small = np.ptp(_box(inliers, options), axis=0).prod() < options.most_framed * np.ptp(found, axis=0).prod()
+    return bool(is_small and (is_beyond.all(0).sum() >= 3 or is_beyond.any(0).all()))
 
 
 def beyond_one_wall(points_m: Floats, options: ProofOptions) -> float:

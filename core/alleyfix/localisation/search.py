@@ -1,6 +1,5 @@
 """The geometric checks made on one frame, and what they do to a walk's tracks and lens."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -8,9 +7,7 @@ from itertools import islice
 import numpy as np
 
 from alleyfix.arrays import Floats, Ints
-from alleyfix.earth.geodesy import turn_deg
 from alleyfix.features.keypoints import Extractor
-from alleyfix.fixes import Attitude
 from alleyfix.geometry.camera import Camera
 from alleyfix.geometry.lens import Lens
 from alleyfix.geometry.pose import solve
@@ -18,7 +15,6 @@ from alleyfix.localisation import candidates, tracker
 from alleyfix.localisation.candidates import Candidate
 from alleyfix.localisation.options import LocaliserOptions
 from alleyfix.localisation.query import Query, QueryFeatures
-from alleyfix.localisation.retrieval import REPORTED_MATCHES, Neighbours
 from alleyfix.localisation.tracker import Measurement, Strength, Track
 from alleyfix.localisation.verification import Hypothesis, verify
 from alleyfix.maps.cloud import Cloud
@@ -51,7 +47,7 @@ class Search:
     before: tuple[Track, ...] = ()  # The walk's tracks.
     change: float = 1.0  # How new the picture is, from 0 to 1.
     rejected: list[Hypothesis] = field(default_factory=list)
-    _found: list[Hypothesis] = field(default_factory=list)
+    found: list[Hypothesis] = field(default_factory=list)
     _tried: dict[Layer, list[Candidate]] = field(default_factory=dict)
 
     def features(self, layer: Layer, camera: Camera | None = None) -> QueryFeatures:
@@ -89,10 +85,10 @@ class Search:
 
     def check(self, layer: Layer, wanted: Iterable[Candidate]) -> None:
         for candidate in wanted:
-            if any(self.proof(each) >= self.options.search.overwhelming for each in self._found):
+            if any(self.proof(each) >= self.options.search.overwhelming for each in self.found):
                 break
             if found := self._verified(layer, candidate, self.features(layer)):
-                self._found.append(found)
+                self.found.append(found)
                 if 0 < self.proof(found) < self.options.tracker.overruling and not layer.cloud.model.tells_twins:
                     self._check_rest(layer, candidate, found)
 
@@ -100,18 +96,22 @@ class Search:
         """On a row of like windows, RANSAC may settle a window or two out, and miss a pose that fits as many."""
         second = self._verified(layer, candidate, self.features(layer).without(first.support.pixels))
         if second and len(second.inliers) >= 0.9 * len(first.inliers):
-            self._found.append(second)
+            self.found.append(second)
 
     def check_tracks(self, layer: Layer) -> None:
         """A walker who is followed easily mostly faces the same way as before, where there is less to match."""
         options, followed = self.options.search, [track for track in self.before[:2] if track.proof > 0]
         if len(followed) == 1 and followed[0].inliers >= options.easy_inliers:
-            kept = list(self._found)
+            kept = list(self.found)
             self.check(layer, [replace(followed[0].candidate, spread_deg=options.ahead_deg)])
             if (found := self.settled) and len(found.inliers) >= 0.75 * options.easy_inliers:
                 return
-            self._found = kept
+            self.found = kept
         self.check(layer, [track.candidate for track in followed])
+
+    def adopt(self, other: "Search") -> None:
+        """Take its lens and its poses, and forget those that were found under this one's."""
+        self.lens, self.found, self.rejected, self._tried = other.lens, other.found, [], {}
 
     def check_new(self, layer: Layer, wanted: Iterable[Candidate], most: int) -> None:
         """Pass over those that are like one that this has tried."""
@@ -120,38 +120,38 @@ class Search:
 
     def check_landmarks(self, layer: Layer, search: LandmarkSearch) -> None:
         """And the best places that another layer has found, so that this one meets the same rivals."""
-        others = [self._candidate(each) for each in self.hypotheses() if each.cloud is not layer.cloud]
+        others = [self.candidate_at(each) for each in self.hypotheses() if each.cloud is not layer.cloud]
         self.check_new(layer, others, 2)
         if len((features := self.features(layer)).vectors):
             rays, found = self.lens.camera.rays(features.pixels), search(layer.cloud.landmark_set, features.vectors)
             voted = candidates.by_landmarks(self.site, layer.cloud, rays, *found, self.options.candidates)
             self.check_new(layer, voted, self.options.search.landmark_candidates)
 
-    def _candidate(self, found: Hypothesis) -> Candidate:
+    def candidate_at(self, found: Hypothesis) -> Candidate:
         return Candidate(found.position_m, found.heading_deg, self.options.candidates.spread_deg)
 
     def polish(self, layer: Layer) -> None:
         """With an unknown lens, look again from where the best pose stands, at the resolution that its lens needs."""
-        own = [each for each in self._found if each.cloud is layer.cloud]
+        own = [each for each in self.found if each.cloud is layer.cloud]
         if own and not self.lens.is_settled(self.options.verification.pose.lens):
             best = max(own, key=self._rank)
-            again = self._verified(layer, self._candidate(best), self.features(layer, best.solution.pose.camera))
+            again = self._verified(layer, self.candidate_at(best), self.features(layer, best.solution.pose.camera))
             if again and not self.are_rivals(again, best) and len(again.inliers) > 0.7 * len(best.inliers):
-                kept = (each for each in self._found if each.cloud is not layer.cloud or self.are_rivals(again, each))
-                self._found = [again, *kept]
+                kept = (each for each in self.found if each.cloud is not layer.cloud or self.are_rivals(again, each))
+                self.found = [again, *kept]
 
     def pool(self) -> None:
         """Where two layers find one place, their matches together give its pose. Each keeps its own proof."""
         best = self.followed() or next(iter(self.hypotheses()), None)
-        others = (each for each in [*self._found, *self.rejected] if best and each.cloud is not best.cloud)
+        others = (each for each in [*self.found, *self.rejected] if best and each.cloud is not best.cloud)
         alike = [each for each in others if best and not self.are_rivals(each, best)]
         if best and alike:
             matches = best.matches + max(alike, key=lambda each: len(each.inliers)).matches
             with timed("pose"):
                 pooled = solve(matches, self.lens, self.options.verification.pose)
             if pooled and not self.are_rivals(replace(best, solution=pooled), best):
-                self._found = [
-                    replace(each, solution=pooled) if each.solution is best.solution else each for each in self._found
+                self.found = [
+                    replace(each, solution=pooled) if each.solution is best.solution else each for each in self.found
                 ]
 
     def are_rivals(self, first: Hypothesis, second: Hypothesis) -> bool:
@@ -166,12 +166,18 @@ class Search:
 
     def hypotheses(self) -> list[Hypothesis]:
         """Best first, each without the support that it shares with a rival."""
-        result = []
-        for each in self._found:
+        result, options = [], self.options.verification.proof
+        for each in self.found:
             support = each.support
-            for rival in self._found:
-                if self.options.switches.twins and rival.cloud is each.cloud and self.are_rivals(each, rival):
-                    support = support.without(rival.support, self.options.verification.proof)
+            for rival in self.found:
+                if not (self.options.switches.twins and self.are_rivals(each, rival)):
+                    continue
+                if rival.cloud is each.cloud:
+                    support = support.without(rival.support, options)
+                if len(rival.inliers) >= self.options.tracker.solid_inliers and support.is_inside(
+                    rival.support, options
+                ):
+                    support = replace(support, trust=0.0)
             result.append(replace(each, support=support))
         return sorted(result, key=self._rank, reverse=True)
 
@@ -197,7 +203,7 @@ class Search:
             )
             for each in found
         ]
-        tracks = tracker.update(self.before, poses, self.change, self.options.tracker)
+        tracks = tracker.update(self.before, poses, self.change, self.site.detour_m, self.options.tracker)
         return [each for each in tracks if each.age_s or each.proof or not found[each.source].fault], found
 
     def tracks(self) -> list[Track]:
@@ -225,26 +231,3 @@ class Search:
         """What to expect of the next frame."""
         options = self.options.verification.pose.lens
         return settled.solution.lens.predict(options) if (settled := self.settled) else self.lens.loosened(options)
-
-
-def attitude_of(site: Site, hypothesis: Hypothesis) -> Attitude:
-    pose = hypothesis.solution.pose
-    _, pitch_deg, roll_deg = pose.angles_deg.tolist()
-    return Attitude(float(site.version.origin.geodetic(pose.centre_m)[2]), pitch_deg, roll_deg)
-
-
-def supporting_views(site: Site, hypothesis: Hypothesis) -> Neighbours:
-    """The nearest views that face a pose's way, with the share of its points that each frame sees."""
-    version, (places, walks_m) = site.version, site.around(hypothesis.place)
-    views, shares, frames = list[int](), [], version.views["frame"]
-    fitted = set(hypothesis.inliers.points["id"].tolist())
-    for place in places[walks_m.argsort()].tolist():
-        first, end = bisect_left(frames, place), bisect_right(frames, place)
-        if first < end and len(views) < REPORTED_MATCHES:
-            views.append(
-                first + int(abs(turn_deg(hypothesis.heading_deg, version.view_headings_deg[first:end])).argmin())
-            )
-            seen = hypothesis.cloud.observations(place).points["id"].tolist()
-            shares.append(len(fitted.intersection(seen)) / len(fitted))
-    order = np.argsort(shares)[::-1]
-    return Neighbours(np.array(views, int)[order], np.array(shares)[order])

@@ -1,6 +1,6 @@
 """Rival accounts of where the walker is, each a Kalman filter over a run of poses that a person could have walked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from alleyfix.arrays import Floats
 from alleyfix.localisation.candidates import Candidate
+
+Detour = Callable[[Floats, Floats, float], float]  # As Site.detour_m.
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class TrackerOptions:
     reach_sigmas: float = 3.0
     slack_m: float = 0.5
     solid_inliers: int = 20  # A pose with fewer is sometimes far out, however well they fit.
+    corner_m: float = 1.5  # A walker cuts the survey's corners by this much.
+    # Proof is handed on in full to a pose that was expected to within this deviation. The wider the area where the
+    # walker might be, the likelier it is to hold a twin.
+    sure_sigma_m: float = 1.8
     same_pose_m: float = 1.5  # Two poses this near are not rivals.
 
 
@@ -91,12 +97,16 @@ def predict(tracks: Sequence[Track], elapsed_s: float, options: TrackerOptions) 
     return [track for track in aged if track.uncarried_s <= options.lifetime_s]
 
 
-def _takes(track: Track, pose: Measurement, options: TrackerOptions) -> bool:
+def _takes(track: Track, pose: Measurement, detour_m: Detour, options: TrackerOptions) -> bool:
     reach_m = options.reach_sigmas * (track.expected_covariance(options)[0, 0] + pose.sigma_m**2) ** 0.5
     gap_m = np.linalg.norm(pose.position_m - track.expected_m)
-    if pose.strength == Strength.WEAK:
-        return bool(track.proof >= options.proven and gap_m < reach_m)
-    return bool(pose.strength == Strength.CARRYING and gap_m < options.slack_m + reach_m)
+    if pose.strength == Strength.IDLE or (pose.strength == Strength.WEAK and track.proof < options.proven):
+        return False
+    spare_m = float(reach_m + options.slack_m * (pose.strength == Strength.CARRYING) - gap_m)
+    if spare_m <= 0 or np.linalg.norm(pose.position_m - track.position_m) < options.same_pose_m:
+        return spare_m > 0
+    spare_m += options.corner_m
+    return detour_m(track.position_m, pose.position_m, spare_m) < spare_m
 
 
 def _started(pose: Measurement, options: TrackerOptions) -> Track:
@@ -110,13 +120,14 @@ def _continued(track: Track, pose: Measurement, change: float, options: TrackerO
     variance_m2 = pose.sigma_m**2 + (pose.inliers < options.solid_inliers) * (innovation_m @ innovation_m) / 4
     gains = covariance[0] / (covariance[0, 0] + variance_m2)
     kept = options.kept_if_proven if track.proof >= options.proven else options.kept_in_doubt
+    kept = kept ** (change * track.age_s) * min(1.0, options.sure_sigma_m**2 / covariance[0, 0])
     news = min(change, track.age_s / options.usual_gap_s)
     return Track(
         track.expected_m + gains[0] * innovation_m,
         track.velocity + gains[1] * innovation_m,
         covariance - np.outer(gains, covariance[0]),
         pose.heading_deg,
-        max(pose.proof, kept ** (change * track.age_s) * track.proof + news * pose.proof),
+        max(pose.proof, kept * track.proof + news * pose.proof),
         pose.inliers,
         uncarried_s=0.0 if pose.strength == Strength.CARRYING else track.uncarried_s,
     )
@@ -128,7 +139,7 @@ def _rank(pose: Measurement, options: TrackerOptions) -> tuple[float, ...]:
 
 
 def update(
-    tracks: Sequence[Track], poses: Sequence[Measurement], change: float, options: TrackerOptions
+    tracks: Sequence[Track], poses: Sequence[Measurement], change: float, detour_m: Detour, options: TrackerOptions
 ) -> list[Track]:
     """Best first. Each of this frame's poses comes with its own proof alone.
 
@@ -140,7 +151,7 @@ def update(
         if same := [at for at, other in enumerate(used) if np.linalg.norm(pose.position_m - other.position_m) < same_m]:
             moved[same[0]] = replace(moved[same[0]], inliers=max(moved[same[0]].inliers, pose.inliers))
             continue
-        taking = (each for each in waiting if _takes(each, pose, options))
+        taking = (each for each in waiting if _takes(each, pose, detour_m, options))
         before = max(taking, key=lambda each: each.proof, default=None)
         waiting = [each for each in waiting if each is not before]
         track = _continued(before, pose, change, options) if before else _started(pose, options)

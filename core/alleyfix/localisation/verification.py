@@ -11,12 +11,14 @@ from alleyfix.features.matching import best_of_each, match
 from alleyfix.geometry.lens import Lens
 from alleyfix.geometry.pose import Matches, PoseOptions, Solution, solve
 from alleyfix.localisation.candidates import Candidate
-from alleyfix.localisation.proof import ProofOptions, Support, beyond_one_wall, trust_in
+from alleyfix.localisation.proof import ProofOptions, Support, beyond_one_wall, is_framed, trust_in
 from alleyfix.localisation.query import QueryFeatures
 from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.pieces import Observations
 from alleyfix.maps.site import Site
 from alleyfix.timing import timed
+
+POSTER = "only the picture's middle fits, as a poster or a screen would"
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,7 @@ def verify(
     predicted = solution.pose.project(in_view.positions_m[:: 1 + len(in_view) // 2000])
     beyond = beyond_one_wall(seen.positions_m[fits, :2], options.proof)
     trust = max(beyond, trust_in(pixels[fits], features.pixels, predicted, options.proof))
+    trust *= not (framed := is_framed(pixels[fits], features.pixels, predicted, options.proof))
     ranges_m = np.linalg.norm(seen.positions_m[fits] - solution.pose.centre_m, axis=1)
     firm = np.trace(covariances_m2[fits], axis1=1, axis2=2) < (options.proof.firm_share * ranges_m) ** 2
     chance = float(np.interp(features.sharpness, options.proof.sharpness_ramp, cloud.model.chance_proof))
@@ -137,5 +140,6 @@ def verify(
     chance *= 1 + (1 - beyond) * float(np.interp(np.median(similarities[fits]), cloud.model.wall_likeness, (1, 0)))
     support = Support(pixels[fits], likeness > cloud.twins[seen.numbers[fits]], firm, trust, chance)
     place, _ = site.nearest(solution.pose.centre_m)
-    fault = _fault(site, solution, options)
+    is_poster = framed and fits.sum() >= options.proof.ample_inliers  # Fewer may lie in the middle by chance.
+    fault = POSTER if is_poster else _fault(site, solution, options)
     return Hypothesis(cloud, matches, solution, place, seen[fits], frames[fits], support, fault)

@@ -58,6 +58,15 @@ class Site:
         walks = nx.single_source_dijkstra_path_length(self.graph, place, REACH_STEPS * self.spacing_m)
         return np.array(list(walks)), np.array(list(walks.values()), np.float64)
 
+    def detour_m(self, start_m: Floats, end_m: Floats, most_m: float) -> float:
+        """How much longer the way along the alleys is than the straight line. Infinite from about `most_m`."""
+        first, last = self.nearest(start_m)[0], self.nearest(end_m)[0]
+        straight_m = float(np.linalg.norm(self.places_m[first] - self.places_m[last]))
+        try:
+            return float(nx.single_source_dijkstra(self.graph, first, last, straight_m + most_m)[0] - straight_m)
+        except nx.NetworkXNoPath:
+            return np.inf
+
     def nearest(self, position_m: Floats) -> tuple[int, float]:
         distance_m, place = self.tree.query(position_m[:2])
         return int(place), float(distance_m)
