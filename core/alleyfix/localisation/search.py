@@ -131,9 +131,10 @@ class Search:
         return Candidate(found.position_m, found.heading_deg, self.options.candidates.spread_deg)
 
     def polish(self, layer: Layer) -> None:
-        """With an unknown lens, look again from where the best pose stands, at the resolution that its lens needs."""
+        """Look again from where the best pose stands, at the resolution that its lens needs, if either is in doubt."""
         own = [each for each in self.found if each.cloud is layer.cloud]
-        if own and not self.lens.is_settled(self.options.verification.pose.lens):
+        is_promising = any(map(self.proof, own)) and not self.settled
+        if own and (is_promising or not self.lens.is_settled(self.options.verification.pose.lens)):
             best = max(own, key=self._rank)
             again = self._verified(layer, self.candidate_at(best), self.features(layer, best.solution.pose.camera))
             if again and not self.are_rivals(again, best) and len(again.inliers) > 0.7 * len(best.inliers):
