@@ -75,12 +75,19 @@ class _Stack(ExitStack):
         return True
 
     def add_geo(self) -> None:
+        import cv2
+        from threadpoolctl import threadpool_limits
+
         from alleyfix_services.geo.cache import MemoryCache, RedisCache
         from alleyfix_services.geo.grpc.service import GeoService
         from alleyfix_services.geo.hub import Hub
         from alleyfix_services.geo.readiness import Readiness
         from alleyfix_services.geo.retrieval import IndexClient
 
+        # Frames run side by side. Sharing out the work of one among the cores would cost more CPU time.
+        self.enter_context(threadpool_limits(1, "blas"))
+        self.callback(cv2.setNumThreads, cv2.getNumThreads())
+        cv2.setNumThreads(1)
         options = self.options
         encoder, index = (
             EncoderClient(self.peer(Role.ENCODER, options.encoder_at)),

@@ -6,7 +6,7 @@ from pathlib import Path
 from alleyfix.errors import InputError
 from alleyfix.features.keypoints import Extractor
 from alleyfix.features.learned import Learned
-from alleyfix.features.sift import sift
+from alleyfix.features.sift import quick_sift
 
 EDGEPOINT2 = "https://raw.githubusercontent.com/HITCSC/EdgePoint2/c589a5784b3f3fe712e77fad046cc6adf61c1aa7/weights"
 
@@ -79,4 +79,4 @@ class LocalFeatures:
     network: Path | None = None
 
     def extractor(self, provider: str) -> Extractor:
-        return Learned(self.network, provider) if self.network else sift
+        return Learned(self.network, provider) if self.network else quick_sift

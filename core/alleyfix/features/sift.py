@@ -18,9 +18,12 @@ def flatten_light(grey: Floats) -> Pixels:
     return spread
 
 
-def sift(grey: Floats, limit: int, allowed: Pixels | None = None) -> Keypoints:
-    """Large features are favoured, as they survive blur and a change of viewpoint. They are located less well."""
-    detector = cv2.SIFT.create(0, 3, CONTRAST_THRESHOLD, 10, 1.6, cv2.CV_8U, True)
+def sift(grey: Floats, limit: int, allowed: Pixels | None = None, described: int = 0) -> Keypoints:
+    """Large features are favoured, as they survive blur and a change of viewpoint. They are located less well.
+
+    `described` is how many are looked at, by their contrast alone; by default, all.
+    """
+    detector = cv2.SIFT.create(described, 3, CONTRAST_THRESHOLD, 10, 1.6, cv2.CV_8U, True)
     found, raw = detector.detectAndCompute(flatten_light(grey), allowed)
     if not found:
         return Keypoints(np.empty((0, 2)), np.empty(0), np.empty((0, 128), np.float32))
@@ -28,3 +31,8 @@ def sift(grey: Floats, limit: int, allowed: Pixels | None = None) -> Keypoints:
     kept = np.argsort(-table[:, 3] * table[:, 2], kind="stable")[:limit]
     roots = np.sqrt(raw[kept] / np.maximum(raw[kept].sum(1, keepdims=True), 1)).astype(np.float32)
     return Keypoints(table[kept, :2], np.hypot(0.35, 0.06 * table[kept, 2]), roots)
+
+
+def quick_sift(grey: Floats, limit: int) -> Keypoints:
+    """For a phone's frame. Describing takes half of the time, so only those that will be kept are described."""
+    return sift(grey, limit, described=max(limit, 1))

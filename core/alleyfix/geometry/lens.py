@@ -20,9 +20,10 @@ class LensOptions:
     cropped: tuple[float, Sigmas] = (0.03, (0.45, 0.2, 0.2, 0.001, 0.01, 0.003))
     squeezed: tuple[float, Sigmas] = (0.01, (0.35, 0.005, 0.005, 0.25, 0.01, 0.003))
     anything: tuple[float, Sigmas] = (0.005, (0.45, 0.2, 0.2, 0.25, 0.2, 0.06))
-    # Cameras give pictures of these shapes. One of any other shape has been cropped, or framed by a screen, this often.
+    # Cameras give pictures of these shapes. One of any other shape has been cropped, or framed by a screen, with odds
+    # that are this many times higher.
     usual_shapes: tuple[float, ...] = (1, 5 / 4, 4 / 3, 3 / 2, 16 / 9)
-    oddly_cropped: float = 0.5
+    oddly_cropped: float = 300.0
     barrel_is_wide: float = 0.7  # The correlation between a shorter focal length and more barrel distortion.
     # A stated value is trusted this far. Stabilised video and cropped photos keep their lens's EXIF.
     stated_sigmas: Sigmas = (0.1, 0.005, 0.005, 0.002, 0.02, 0.01)
@@ -55,16 +56,16 @@ class Lens:
     def prior(cls, stated: Camera, shape: float, options: LensOptions) -> "Lens":
         """What is stated is believed, except of the rare picture that has been cropped or squeezed since."""
         is_usual = np.isclose(max(shape, 1 / shape), options.usual_shapes, 0.02).any()
-        cropped = options.cropped if is_usual else (options.oddly_cropped, options.cropped[1])
-        others = options.distorted, cropped, options.squeezed, options.anything
+        others = options.distorted, options.cropped, options.squeezed, options.anything
         weights = np.array([1 - sum(weight for weight, _ in others), *(weight for weight, _ in others)])
+        weights[[2, 4]] *= 1 if is_usual else options.oddly_cropped
         sigmas, known = np.array([options.plain_sigmas, *(each for _, each in others)]), ~np.isnan(stated.parameters)
         sigmas[:2, known] = np.array(options.stated_sigmas)[known]
         mean = np.where(known, stated.parameters, Camera.pinhole(options.usual_focal_diagonals).parameters)
         covariances = sigmas[:, None] ** 2 * np.eye(6)
         if not known[[0, 4]].any():
             covariances[1, 0, 4] = covariances[1, 4, 0] = -options.barrel_is_wide * sigmas[1, 0] * sigmas[1, 4]
-        return cls(weights, np.tile(mean, (len(weights), 1)), covariances)
+        return cls(weights / weights.sum(), np.tile(mean, (len(weights), 1)), covariances)
 
     def packed(self) -> Floats:
         """A row for each kind, and then one with no weight for the home."""

@@ -82,14 +82,14 @@ class Localiser:
         search = Search(site, query, lens, options, state.tracks, motion.change)
         state, used = self._look_in_layers(search, state)
         neighbours, peaks, is_clear = Neighbours(np.empty(0, int), np.empty(0)), list[Peak](), False
-        if not search.settled:
+        if not search.followed():
             is_clear = search.is_clear(used[0])
             is_astray = state.unfixed_s > options.search.astray_s and state.unsought_s < options.search.seek_every_s
             if options.switches.landmarks and is_astray and is_clear:  # The landmarks would know it.
                 peaks = self._peaks(place_filter.pruned(state.belief, options=options.filter))
             else:
                 neighbours = self.retrieval.nearest(query.pixels, options.search.neighbours)
-                state, _, peaks = self._update_belief(state, query, motion, neighbours, lambda _: True)
+                state, _, peaks = self._update_belief(state, query, motion, neighbours, lambda _: not search.was_proven)
                 state, compass_deg = replace(state, unsought_s=0.0), query.hints.compass_deg
                 favoured = [
                     candidates.at_place(site, peak.place, neighbours, compass_deg, options.candidates) for peak in peaks
@@ -114,25 +114,28 @@ class Localiser:
         return Outcome(verdict, neighbours, replace(state, belief=belief), search)
 
     def _look_in_layers(self, search: Search, state: WalkState) -> tuple[WalkState, list[Layer]]:
-        """A walk keeps to the layer that last settled it. It tries the others now and then, or if lost in the dark."""
-        first, *others = sorted(self.layers, key=lambda layer: layer.cloud.model.name != state.layer)
-        self._look(search, first)
-        used, saved_s = [first], state.unswitched_s - self.options.search.seek_every_s
-        for layer in others if saved_s >= 0 or not (search.was_proven or search.is_clear(first)) else ():
-            if not search.is_ample:
-                self._look(search, layer)
-                used.append(layer)
-        return replace(state, unswitched_s=max(0.0, saved_s)) if used[1:] else state, used
-
-    def _look(self, search: Search, layer: Layer) -> None:
         """Most frames are settled where their track expects them, and need neither the index nor the encoder.
 
-        But a track is never first proven without a search for its rivals.
+        A walk keeps to the layer that last settled it. It tries the others now and then, or if it is lost in the dark.
         """
-        search.check_tracks(layer)
-        if self.options.switches.landmarks and not (search.was_proven and search.settled):
-            search.check_landmarks(layer, self.retrieval.landmarks)
-        check_zoom(search, layer)
+        layers = sorted(self.layers, key=lambda layer: layer.cloud.model.name != state.layer)
+        saved_s, used = state.unswitched_s - self.options.search.seek_every_s, dict.fromkeys(layers[:1])
+        if saved_s < 0 and (search.was_proven or search.is_clear(layers[0])):
+            layers = layers[:1]
+        for layer in layers if search.was_proven else layers[:1]:
+            if not search.is_ample:
+                search.check_tracks(layer)
+                used[layer] = None
+        # A track is never first proven without a search for its rivals.
+        for number, layer in enumerate(() if search.was_proven and search.settled else layers):
+            if not (number and search.is_ample):
+                if layer not in used:
+                    search.check_tracks(layer)
+                if self.options.switches.landmarks:
+                    search.check_landmarks(layer, self.retrieval.landmarks)
+                used[layer] = None
+        check_zoom(search, layers[0])
+        return replace(state, unswitched_s=max(0.0, saved_s)) if len(used) > 1 else state, list(used)
 
     def _by_sequence(self, state: WalkState, query: Query, motion: Motion) -> Outcome:
         site, options = self.site, self.options

@@ -16,7 +16,7 @@ from alleyfix.localisation.candidates import Candidate
 from alleyfix.localisation.options import LocaliserOptions
 from alleyfix.localisation.query import Query, QueryFeatures
 from alleyfix.localisation.tracker import Measurement, Strength, Track
-from alleyfix.localisation.verification import Hypothesis, verify
+from alleyfix.localisation.verification import POSTER, Hypothesis, verify
 from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.geometry import Geometry
 from alleyfix.maps.site import Site
@@ -187,12 +187,13 @@ class Search:
         fits_well = not found.fault and found.support.may_carry(found.solution.sigma_m, sharpness, options)
         if not found.fault and (self.proof(found) > 0 or (fits_well and found.cloud.model.tells_twins)):
             return Strength.CARRYING
-        # A good picture that fits so poorly is more likely of a look-alike, off the map.
-        return Strength.IDLE if self.query.is_sharp else Strength.WEAK
+        # A good picture that fits so poorly is more likely of a look-alike, off the map. One of which only the
+        # middle fits, but where the walker is expected, is more likely seen past people than on a poster.
+        return Strength.IDLE if self.query.is_sharp and found.fault != POSTER else Strength.WEAK
 
     def _tracked(self) -> tuple[list[Track], list[Hypothesis]]:
-        generic = [each for each in self.rejected if each.fault == GENERIC and self._strength(each) == Strength.WEAK]
-        found = [*self.hypotheses(), *generic]
+        doubtful = (each for each in self.rejected if each.fault in (GENERIC, POSTER))
+        found = [*self.hypotheses(), *(each for each in doubtful if self._strength(each) == Strength.WEAK)]
         poses = [
             Measurement(
                 each.position_m,
@@ -211,9 +212,9 @@ class Search:
         return self._tracked()[0]
 
     def followed(self, carried: bool = False) -> Hypothesis | None:
-        """The pose of this frame that continues a proven track, if any does."""
+        """The pose of this frame that continues the best track, if that is proven."""
         tracks, found = self._tracked()
-        fresh = (each for each in tracks if (each.uncarried_s if carried else each.age_s) == 0)
+        fresh = (each for each in tracks[:1] if (each.uncarried_s if carried else each.age_s) == 0)
         return next((found[each.source] for each in fresh if each.proof >= self.options.tracker.proven), None)
 
     @property

@@ -11,7 +11,7 @@ def _is_suspect(search: Search, layer: Layer) -> bool:
         return search.was_proven or any(each.cloud is layer.cloud and search.proof(each) for each in search.found)
     if not search.was_proven or np.linalg.norm(found.position_m - search.before[0].expected_m) > options.jump_m:
         return True
-    is_poorer = len(found.inliers) < options.poorer * search.before[0].inliers
+    is_poorer = search.tracks()[0].inliers < options.poorer * search.before[0].inliers
     return is_poorer or found.solution.focal_pull > options.pull_sigmas
 
 
