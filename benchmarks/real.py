@@ -149,7 +149,7 @@ def table_row(name: str, own: dict[str, float], peer: dict[str, float]) -> str:
         return f"{text} ({peer[key]:{peer_form or form}})" if key in peer else text
 
     cells = [name, f"{own['on_map']} of {own['photos']}", cell("given", ".0f"), cell("near", ".0f")]
-    cells += [cell("median_m", ".3f", ".2f"), cell("wrong", ".0f"), f"{own['covered']} of {own['positions']}"]
+    cells += [cell("median_m", ".3f", "g"), cell("wrong", ".0f"), f"{own['covered']} of {own['positions']}"]
     return f"| {' | '.join([*cells, cell('radius_m', '.2f'), cell('cpu_s', '.2f')])} |"
 
 

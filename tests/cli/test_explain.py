@@ -30,7 +30,7 @@ def test_each_photo_gets_a_picture_and_the_same_answer(site, tmp_path):
 
 def test_the_inliers_lie_on_the_same_paint_in_both_halves_and_the_words_give_the_cause(site):
     version = MapFolder(site.map).open()
-    outcome = localiser_of(version).examine(WalkState(), query := Query(site.frames[0]))
+    outcome = localiser_of(version).examine(WalkState(), query := Query(site.scene.photo((0, 2, 1.5), (20, 0, 0))))
     said = reasons(query, outcome, LocaliserOptions())
     assert said[0].startswith("Trusted") and "10 is needed" in said[1] and "26 mm" in said[2]
     colours = []

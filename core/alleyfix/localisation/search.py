@@ -175,9 +175,8 @@ class Search:
                     continue
                 if rival.cloud is each.cloud:
                     support = support.without(rival.support, options)
-                if len(rival.inliers) >= self.options.tracker.solid_inliers and support.is_inside(
-                    rival.support, options
-                ):
+                is_solid = len(rival.inliers) >= self.options.tracker.solid_inliers
+                if is_solid and support.is_inside(rival.support, options):
                     support = replace(support, trust=0.0)
             result.append(replace(each, support=support))
         return sorted(result, key=self._rank, reverse=True)
@@ -225,9 +224,8 @@ class Search:
     @property
     def is_ample(self) -> bool:
         """Whether the frame is settled so well that looking again could add little."""
-        return (found := self.settled) is not None and len(
-            found.inliers
-        ) >= self.options.verification.proof.ample_inliers
+        found = self.settled
+        return found is not None and len(found.inliers) >= self.options.verification.proof.ample_inliers
 
     def next_lens(self) -> Lens:
         """What to expect of the next frame."""

@@ -102,9 +102,8 @@ def _fault(site: Site, solution: Solution, options: VerificationOptions) -> str:
 
 def _shared_rad(seen: Observations, options: VerificationOptions) -> float:
     misfit_rad, noise_rad = np.median(seen.points["misfit_rad"]), options.noise_misfit * np.median(seen.sigmas_rad)
-    return options.shared_bends * float(
-        max(misfit_rad**2 - noise_rad**2, (options.least_bent * misfit_rad) ** 2) ** 0.5
-    )
+    bend_rad = max(misfit_rad**2 - noise_rad**2, (options.least_bent * misfit_rad) ** 2) ** 0.5
+    return options.shared_bends * float(bend_rad)
 
 
 def verify(
