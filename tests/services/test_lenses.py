@@ -24,7 +24,7 @@ def client(server):
 @pytest.fixture(scope="module")
 def pictures(site):
     """Along the alley. One flat wall alone cannot show a crop: a camera that stands elsewhere sees it the same."""
-    return [site.scene.photo(eye, (4 + step, 3, 0)) for step, eye in enumerate(EYES)]
+    return [site.scene.photo(eye, (9 + step, 3, 0)) for step, eye in enumerate(EYES)]
 
 
 def assert_placed(fixes, eyes):

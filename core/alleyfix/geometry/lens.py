@@ -23,7 +23,7 @@ class LensOptions:
     # Cameras give pictures of these shapes. One of any other shape has been cropped, or framed by a screen, with odds
     # that are this many times higher.
     usual_shapes: tuple[float, ...] = (1, 5 / 4, 4 / 3, 3 / 2, 16 / 9)
-    oddly_cropped: float = 300.0
+    oddly_cropped: float = 3000.0
     barrel_is_wide: float = 0.7  # The correlation between a shorter focal length and more barrel distortion.
     # A stated value is trusted this far. Stabilised video and cropped photos keep their lens's EXIF.
     stated_sigmas: Sigmas = (0.1, 0.005, 0.005, 0.002, 0.02, 0.01)

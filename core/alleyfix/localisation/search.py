@@ -101,12 +101,14 @@ class Search:
     def check_tracks(self, layer: Layer) -> None:
         """A walker who is followed easily mostly faces the same way as before, where there is less to match."""
         options, followed = self.options.search, [track for track in self.before[:2] if track.proof > 0]
-        if len(followed) == 1 and followed[0].inliers >= options.easy_inliers:
+        if self.was_proven and len(followed) == 1 and followed[0].inliers >= options.easy_inliers:
             kept = list(self.found)
             self.check(layer, [replace(followed[0].candidate, spread_deg=options.ahead_deg)])
             if (found := self.settled) and len(found.inliers) >= 0.75 * options.easy_inliers:
                 return
             self.found = kept
+        if followed and not self.was_proven:  # Its rival must be met again, though the landmarks no longer vote for it.
+            followed = [track for track in self.before[:2] if track.proof or track.inliers >= options.easy_inliers / 2]
         self.check(layer, [track.candidate for track in followed])
 
     def adopt(self, other: "Search") -> None:
