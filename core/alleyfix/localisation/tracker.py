@@ -36,6 +36,7 @@ class TrackerOptions:
     # Proof is handed on in full to a pose that was expected to within this deviation. The wider the area where the
     # walker might be, the likelier it is to hold a twin.
     sure_sigma_m: float = 1.8
+    steered_sigma_m: float = 1.2  # A track that is less sure than this would find a weak pose by chance.
     same_pose_m: float = 1.5  # Two poses this near are not rivals.
 
 
@@ -98,9 +99,11 @@ def predict(tracks: Sequence[Track], elapsed_s: float, options: TrackerOptions) 
 
 
 def _takes(track: Track, pose: Measurement, detour_m: Detour, options: TrackerOptions) -> bool:
-    reach_m = options.reach_sigmas * (track.expected_covariance(options)[0, 0] + pose.sigma_m**2) ** 0.5
+    variance_m2 = track.expected_covariance(options)[0, 0]
+    reach_m = options.reach_sigmas * (variance_m2 + pose.sigma_m**2) ** 0.5
     gap_m = np.linalg.norm(pose.position_m - track.expected_m)
-    if pose.strength == Strength.IDLE or (pose.strength == Strength.WEAK and track.proof < options.proven):
+    may_steer = track.proof >= options.proven and variance_m2 <= options.steered_sigma_m**2
+    if pose.strength == Strength.IDLE or (pose.strength == Strength.WEAK and not may_steer):
         return False
     spare_m = float(reach_m + options.slack_m * (pose.strength == Strength.CARRYING) - gap_m)
     if spare_m <= 0 or np.linalg.norm(pose.position_m - track.position_m) < options.same_pose_m:
@@ -117,7 +120,8 @@ def _started(pose: Measurement, options: TrackerOptions) -> Track:
 def _continued(track: Track, pose: Measurement, change: float, options: TrackerOptions) -> Track:
     covariance, innovation_m = track.expected_covariance(options), pose.position_m - track.expected_m
     # A pose with few inliers is sometimes far out, so the more it surprises, the less it is believed.
-    variance_m2 = pose.sigma_m**2 + (pose.inliers < options.solid_inliers) * (innovation_m @ innovation_m) / 4
+    surprise_m2 = max(0.0, innovation_m @ innovation_m / 2 - 2 * covariance[0, 0])
+    variance_m2 = pose.sigma_m**2 + (pose.inliers < options.solid_inliers) * surprise_m2
     gains = covariance[0] / (covariance[0, 0] + variance_m2)
     kept = options.kept_if_proven if track.proof >= options.proven else options.kept_in_doubt
     kept = kept ** (change * track.age_s) * min(1.0, options.sure_sigma_m**2 / covariance[0, 0])

@@ -63,7 +63,7 @@ def by_geometry(
     """`tracks` are best first. `may_coast` is whether this frame's failure to verify is the picture's fault."""
     seen, proven = [track for track in tracks if track.age_s == 0], tracking.proven
     if tracks and (best := tracks[0]).proof >= proven:
-        rivalling = min(options.rival_share * best.proof, proven if best.age_s else np.inf)
+        rivalling = options.rival_share * (proven if best.age_s else best.proof)  # A coasting track yields sooner.
         rivals = [track for track in seen if track is not best and track.proof > rivalling]
         variance_m2 = best.expected_covariance(tracking)[0, 0] + (options.pose_factor**2 - 1) * best.sigma_m**2
         own_m = options.pose_floor_m + RADIUS_SIGMAS * variance_m2**0.5
