@@ -8,6 +8,7 @@ from alleyfix.localisation.options import LocaliserOptions
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.search import Search
 from alleyfix.localisation.verification import Hypothesis
+from alleyfix.media.tags import FILM_DIAGONAL_MM
 
 OTHERS_SHOWN = 3
 
@@ -65,7 +66,7 @@ def _cause(search: Search, state: State, poses: list[Hypothesis], options: Local
 
 def _lens(best: Hypothesis) -> str:
     camera = best.solution.pose.camera
-    parts = [f"{43.27 * camera.focal_diagonals:.0f} mm equivalent"]
+    parts = [f"{FILM_DIAGONAL_MM * camera.focal_diagonals:.0f} mm equivalent"]
     if abs(stretch := camera.k1 + camera.k2) > 0.03:
         parts.append(f"{abs(stretch):.0%} {'barrel' if stretch > 0 else 'pincushion'} distortion")
     if np.hypot(camera.centre_x, camera.centre_y) > 0.03:

@@ -99,13 +99,13 @@ class Localiser:
         for layer in used:
             search.polish(layer)
         search.pool()
-        state, settled = replace(state, tracks=tuple(search.tracks()), lens=search.next_lens()), search.settled
+        state = replace(state, tracks=tuple(search.tracks()), lens=search.next_lens())
         # A clear picture that fits nothing here means that the walker is somewhere else.
-        may_coast = bool(settled) or not (options.switches.quality and is_clear)
+        may_coast = not (options.switches.quality and is_clear)
         verdict = verdicts.by_geometry(site, state.tracks, peaks, may_coast, options.tracker, options=options.verdict)
-        if settled:
+        if settled := search.settled:
             state = replace(state, layer=settled.cloud.model.name)
-        if followed := settled or search.followed():
+        if followed := search.followed():
             neighbours = neighbours if len(neighbours.views) else supporting_views(site, followed)
             if verdict.state == State.FIXED:
                 best, verdict = state.tracks[0], replace(verdict, attitude=attitude_of(site, followed))

@@ -12,9 +12,8 @@ from alleyfix.arrays import Bools, Floats
 class ProofOptions:
     """These were chosen on the synthetic villages, Paris and Castle."""
 
-    twin_leak: float = (
-        0.2  # The survey misses some twins. So each inlier that has one casts doubt on one that has none.
-    )
+    # The survey misses some twins. So each inlier that has one casts doubt on one that has none.
+    twin_leak: float = 0.2
     # A far point whose depth is vague fits a camera anywhere on the line to it, with a longer or a shorter lens. So it
     # proves nothing unless its depth is known to this share of its distance.
     firm_share: float = 0.025
