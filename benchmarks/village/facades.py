@@ -71,12 +71,16 @@ def shop_name(rng: Generator) -> str:
     return f"{rng.choice(list(OWNERS))}记{rng.choice(TRADES)}"
 
 
+def paint_goods(wall: Canvas, x: float, goods: Generator) -> None:
+    for _ in range(70):
+        red, green, blue = map(int, goods.integers(50, 220, 3))
+        wall.rect(x + goods.uniform(0, 2.1), 0.3 + 0.4 * goods.integers(5), 0.16, 0.24, (red, green, blue))
+
+
 def paint_shop(wall: Canvas, x: float, board: Colour, name: str, goods: Generator, is_open: bool) -> None:
     wall.rect(x, 0, 2.3, 2.4, (40, 36, 32) if is_open else (140, 146, 150))
     if is_open:
-        for _ in range(70):
-            red, green, blue = map(int, goods.integers(50, 220, 3))
-            wall.rect(x + goods.uniform(0, 2.1), 0.3 + 0.4 * goods.integers(5), 0.16, 0.24, (red, green, blue))
+        paint_goods(wall, x, goods)
     else:
         wall.grille(x, 0, 2.3, 2.4, (2.29, 0.09), (90, 95, 100))
     wall.rect(x - 0.1, 2.45, 2.5, 0.55, board)
@@ -125,7 +129,7 @@ def plan(length_m: float, style: int, identity: int, lane: int, first_door: int)
     return Plan(tile, bays)
 
 
-def facade(length_m: float, layout: Plan, identity: int, later: bool) -> Pixels:
+def facade(length_m: float, layout: Plan, identity: int, later: bool, changed_shutters: float) -> Pixels:
     """One wall. `later` shows it on another day: some shutters and notices have changed."""
     change = default_rng([3, identity])
     red, green, blue = layout.tile
@@ -134,7 +138,7 @@ def facade(length_m: float, layout: Plan, identity: int, later: bool) -> Pixels:
     wall.rect(0, 0, length_m, 0.45, (105, 102, 96))
     for number, (x, kind, text, board, is_open) in enumerate(layout.bays):
         if kind == "shop":
-            flipped = later and change.random() < 0.25
+            flipped = later and change.random() < changed_shutters
             paint_shop(wall, x, board, text, default_rng([4, identity, number]), is_open != flipped)
         elif kind == "door":
             wall.rect(x + 0.5, 0, 1.1, 2.15, (95, 100, 105))
@@ -157,6 +161,23 @@ def hanging_sign(style: int, identity: int) -> Pixels:
     sign.text(0.35, 0.36, name[:2], 0.2, (245, 240, 225))
     sign.text(0.35, 0.13, name[2:], 0.16, (245, 240, 225))
     return np.asarray(sign.image)
+
+
+def hoarding(design: int) -> Pixels:
+    """Every print of a design is the same, stains and all."""
+    rng = default_rng([9, design])
+    board = Canvas(3.6, 2.4, BOARDS[design % len(BOARDS)])
+    for _ in range(25):
+        red, green, blue = map(int, rng.integers(40, 240, 3))
+        board.rect(*rng.uniform((0, 0, 0.1, 0.1), (3.2, 1.0, 0.6, 0.5)), (red, green, blue))
+    board.text(1.8, 1.9, "".join(rng.choice(NOTICES, 2)), 0.4, (245, 240, 225))
+    return weather(board.image, rng, 0.02)
+
+
+def stall(seed: int) -> Pixels:
+    shelves = Canvas(2.3, 2.4, (95, 70, 50))
+    paint_goods(shelves, 0, default_rng(seed))
+    return weather(shelves.image, default_rng(seed), 0.05)
 
 
 def target() -> Pixels:

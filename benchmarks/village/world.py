@@ -1,9 +1,9 @@
 """Lay out a synthetic urban village and render it. World axes: x east, y north, z up, in metres."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
-from itertools import count
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain, count, product
 
 import cv2
 import moderngl
@@ -19,6 +19,7 @@ Junction = tuple[int, int]
 UP = np.array([0.0, 0.0, 1.0])
 STYLES = 5
 LIGHT_MAP_M = 400
+WALKWAY_M = 3.3  # Its height above the alley.
 
 VERTEX = """#version 330
 uniform mat4 clip_from_world; in vec3 position; in vec2 uv; out vec2 at; out vec3 world;
@@ -48,6 +49,14 @@ class Wall:
     identity: int
     plan: facades.Plan
 
+    @property
+    def middle(self) -> Vector:
+        return self.start + self.length / 2 * self.along
+
+
+def unit(vector: Vector) -> Vector:
+    return vector / np.linalg.norm(vector)
+
 
 def panel(foot: Vector, across: Vector, height: float) -> Vector:
     return np.array([foot + height * UP, foot + across + height * UP, foot + across, foot])
@@ -60,10 +69,13 @@ def box(foot: Vector, across: Vector, out: Vector, height: float) -> list[Vector
 
 
 class Village:
-    """A jittered grid of alleys. Junctions (0..columns, 0..rows) get surveyed; the next column never does."""
+    """A jittered grid of alleys. Junctions (0..columns, 0..rows) get surveyed; the next column never does.
 
-    def __init__(self, seed: int, columns: int, rows: int) -> None:
-        self.seed, self.columns, self.rows = seed, columns, rows
+    A rough one has a walkway over the alley from (0, 0) to (1, 0), and stalls and hoardings that come and go.
+    """
+
+    def __init__(self, seed: int, columns: int, rows: int, rough: bool = False) -> None:
+        self.seed, self.columns, self.rows, self.rough = seed, columns, rows, rough
         rng = default_rng([10, seed])
         turn = rng.uniform(0, 2 * np.pi)
         axes = np.array([[np.cos(turn), np.sin(turn), 0], [-np.sin(turn), np.cos(turn), 0]])
@@ -79,6 +91,37 @@ class Village:
             wall = min(self.walls, key=lambda wall: float(np.linalg.norm(wall.start - self.junctions[corner])))
             foot = wall.start + 0.32 * wall.along + 0.02 * np.cross(wall.along, UP)
             self.targets.append((foot + rng.uniform(0.9, 2.2) * UP, wall.along))
+        if rough:
+            self.walls += self.upper_walls()
+
+    @cached_property
+    def way_down(self) -> list[Vector]:
+        """Along the walkway, down its stairs on one side of the next alley, and back beside them towards (0, 0)."""
+        start, top = self.junctions[0, 0], WALKWAY_M * UP
+        ahead, back = (unit(self.junctions[i, 0] - start) for i in (1, -1))
+        side = 0.6 * np.cross(back, UP)
+        upper = [self.junctions[1, 0] - 2 * ahead + top, start + top, start + 2.2 * back + side + top]
+        return [*upper, *(start + far * back + way * side for far, way in ((8, 1), (9.6, 1), (9.6, -1), (2.2, -1)))]
+
+    def upper_walls(self) -> list[Wall]:
+        """The walkway's two sides, which have doors and shops of their own."""
+        middle, walls = (self.junctions[0, 0] + self.junctions[1, 0]) / 2, []
+        for number, wall in enumerate(sorted(self.walls, key=lambda wall: np.linalg.norm(wall.middle - middle))[:2]):
+            identity, start = 1000 * self.seed + 998 + number, wall.start + 0.01 * np.cross(wall.along, UP)
+            plan = facades.plan(wall.length, wall.style, identity, 41, 13 + number)
+            walls.append(replace(wall, start=start + WALKWAY_M * UP, identity=identity, plan=plan))
+        return walls
+
+    def walkway(self) -> Surface:
+        far, start, top, foot = self.way_down[:4]
+
+        def slab(first: Vector, last: Vector, width: float) -> list[Vector]:
+            across = width * np.cross(unit(last - first), UP)
+            return box(first - across / 2 - 0.15 * UP, last - first, across, 0.15)
+
+        treads = [slab(at, at + (foot - top) * [1, 1, 0] / 18, 0.9) for at in np.linspace(top, foot, 18, False)]
+        quads = chain(slab(start, far + 2 * unit(far - start), 2.3), slab(start - 0.002 * UP, top, 1.4), *treads)
+        return Surface(list(quads), partial(facades.plain, (135, 130, 122), 6, self.seed))
 
     def lay_out_walls(self) -> Iterator[Wall]:
         rng, styles = default_rng([11, self.seed]), default_rng([12, self.seed])
@@ -98,9 +141,13 @@ class Village:
 
     def surfaces(self, later: bool) -> Iterator[Surface]:
         for wall in self.walls:
-            paint = partial(facades.facade, wall.length, wall.plan, wall.identity, later)
+            paint = partial(facades.facade, wall.length, wall.plan, wall.identity, later, 0.5 if self.rough else 0.25)
             yield Surface([panel(wall.start, wall.length * wall.along, facades.WALL_HEIGHT_M)], paint)
             yield from props(wall, later)
+            if self.rough and np.linalg.norm(wall.middle - self.way_down[3]) > 4:  # The stairs leave no room.
+                yield from clutter(wall, 1000 * self.seed, later)
+        if self.rough:
+            yield self.walkway()
         for centre, along in self.targets:
             yield Surface([panel(centre - 0.15 * (along + UP), 0.3 * along, 0.3)], facades.target)
         for (i, j), corner in self.junctions.items():
@@ -142,6 +189,18 @@ def props(wall: Wall, later: bool) -> Iterator[Surface]:
     yield Surface(faces, partial(facades.hanging_sign, wall.style, wall.identity))
 
 
+def clutter(wall: Wall, first_design: int, later: bool) -> Iterator[Surface]:
+    """Each day has its own. A village's hoardings share three designs, so one may turn up where another stood."""
+    rng, out = default_rng([16, wall.identity, int(later)]), np.cross(wall.along, UP)
+    hoarding, stall = (wall.start + rng.uniform(1.2, wall.length - 4.2) * wall.along for _ in range(2))
+    if rng.random() < 0.25:
+        paint = partial(facades.hoarding, first_design + int(rng.integers(3)))
+        yield Surface([panel(hoarding + 0.15 * out, 3.6 * wall.along, 2.4)], paint)
+    if rng.random() < 0.35:
+        quads = [*box(stall, 1.8 * wall.along, 0.5 * out, 0.95), panel(stall + 0.2 * out, 1.8 * wall.along, 2.0)]
+        yield Surface(quads, partial(facades.stall, int(rng.integers(2**31))))
+
+
 def person(foot: Vector, colour: facades.Colour) -> Surface:
     east, north = np.eye(3)[:2]
     body = box(foot - 0.19 * (east + north), 0.38 * east, 0.38 * north, 1.45)
@@ -153,6 +212,7 @@ class Renderer:
     """Draws one day's village with headless OpenGL. Camera axes: x right, y down, z forward."""
 
     def __init__(self, village: Village, later: bool, night: bool) -> None:
+        self.village = village
         self.gl = moderngl.create_context(standalone=True, backend="egl")  # type: ignore[arg-type]
         self.gl.enable(moderngl.DEPTH_TEST)
         self.program = self.gl.program(VERTEX, FRAGMENT)
@@ -162,6 +222,8 @@ class Renderer:
         self.sky = (0.03, 0.03, 0.06) if night else (0.95, 0.97, 1.0)
         surfaces = list(village.surfaces(later))
         self.centres = np.array([np.mean(surface.quads, axis=(0, 1)) for surface in surfaces])
+        corners = [np.vstack(surface.quads) for surface in surfaces]
+        self.bounds = np.array([list(product(*zip(each.min(0), each.max(0), strict=True), [1])) for each in corners])
         self.meshes = [self.upload(surface) for surface in surfaces]
         self.screens: dict[tuple[int, int], moderngl.Framebuffer] = {}
 
@@ -191,7 +253,9 @@ class Renderer:
         self.light.use(1)
         passing = [self.upload(surface) for surface in people]
         nearest_first = np.argsort(np.linalg.norm(self.centres - eye, axis=1))
-        for mesh, texture, _ in passing + [self.meshes[k] for k in nearest_first]:
+        x, y, _, depth = np.moveaxis(self.bounds @ (clip_from_cam @ cam_from_world).T, -1, 0)
+        in_view = (np.stack([x, -x, y, -y]) < depth).any(-1).all(0)
+        for mesh, texture, _ in passing + [self.meshes[k] for k in nearest_first if in_view[k]]:
             texture.use(0)
             mesh.render()
         pixels = np.frombuffer(screen.read(), np.uint8).reshape(size[1], size[0], 3)
