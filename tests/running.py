@@ -20,7 +20,6 @@ import pytest
 
 from alleyfix.localisation.localiser import Localiser
 from alleyfix.localisation.retrieval import Neighbours
-from alleyfix.localisation.search import layers_of
 from alleyfix.maps.search import open_index
 from alleyfix.maps.site import Site
 from alleyfix.maps.store import MapFolder
@@ -86,7 +85,7 @@ def localiser_of(version):
     count = len(version.views)
     nearest = Mock(return_value=Neighbours(np.arange(count), np.linspace(0.3, 0.2, count)))
     retrieval = SimpleNamespace(nearest=nearest, landmarks=landmarks, read=lambda _: [])
-    return Localiser(Site(version), retrieval, layers_of(version, CPU))
+    return Localiser.of(Site(version), retrieval, CPU)
 
 
 def copy_map(source, target, **changes):

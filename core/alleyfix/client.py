@@ -121,9 +121,13 @@ class Client:
         reply = self._call("FindPlaces", geo_pb2.FindPlacesRequest(map=self._options.map, text=text))
         return [Found(each.name, wire.place_from(each.place), each.source, each.score) for each in reply.places]
 
-    def route(self, start: LatLon, end: LatLon) -> Route:
+    def route(self, start: LatLon, end: LatLon, start_height_m: float | None = None) -> Route:
+        """Where passages lie above each other, it starts on the lowest unless given a fix's height."""
         request = geo_pb2.RouteRequest(
-            map=self._options.map, start=wire.place_message(start), end=wire.place_message(end)
+            map=self._options.map,
+            start=wire.place_message(start),
+            end=wire.place_message(end),
+            start_height_m=start_height_m,
         )
         return wire.route_from(self._call("Route", request))
 

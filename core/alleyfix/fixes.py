@@ -27,12 +27,15 @@ class Advice(StrEnum):
 
 @dataclass(frozen=True)
 class Hints:
-    """What the phone's other sensors say. They order the search, and never outweigh the camera."""
+    """What the phone's other sensors say. None of them outweighs the camera."""
 
     gps: LatLon | None = None
     gps_accuracy_m: float | None = None
     compass_deg: float | None = None
     steps: int | None = None  # A running count.
+    relative_heading_deg: float | None = None  # Where the camera faces, clockwise from any direction that stays put.
+    gravity: tuple[float, float, float] | None = None  # Towards the ground: right, down and forward in the picture.
+    zoom: float | None = None  # The factor by which the picture is magnified.
 
 
 @dataclass(frozen=True)

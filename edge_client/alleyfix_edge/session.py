@@ -179,14 +179,16 @@ class Session:
                 if plan and reply.closures_revision not in ("", plan.closures_revision):
                     plan = await self._load_plan(link, plan.site.map)
                 if plan and walker.needs_route and (destination := walker.destination):
-                    await self._route(link, plan, reply.fix.position, destination)
+                    await self._route(link, plan, reply.fix, destination)
 
     async def _route(
-        self, link: Link, plan: geo_pb2.GetPlanResponse, start: common_pb2.Wgs84, destination: geo_pb2.Place
+        self, link: Link, plan: geo_pb2.GetPlanResponse, fix: geo_pb2.Fix, destination: geo_pb2.Place
     ) -> None:
         guide, refusal = None, ""
         try:
-            request = geo_pb2.RouteRequest(map=plan.site.map, start=start, end=destination.place)
+            request = geo_pb2.RouteRequest(map=plan.site.map, start=fix.position, end=destination.place)
+            if fix.HasField("attitude"):
+                request.start_height_m = fix.attitude.height_m
             guide = Guide(
                 await link.call("Route", request, geo_pb2.RouteResponse, CALL_TIMEOUT_S), Plane(plan.site.origin)
             )

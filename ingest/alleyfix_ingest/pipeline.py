@@ -30,7 +30,7 @@ from alleyfix_ingest.georeference.control import MIN_CONTROLS
 from alleyfix_ingest.georeference.given_poses import poses_from_rows
 from alleyfix_ingest.georeference.marks import unsampled_times
 from alleyfix_ingest.georeference.placement import Placement
-from alleyfix_ingest.indexing.clouds import landmark_files, triangulated
+from alleyfix_ingest.indexing.clouds import feature_set, landmark_files, triangulated
 from alleyfix_ingest.indexing.describe import Describer, plan_views
 from alleyfix_ingest.indexing.descriptor_sets import describe, landmark_sets, view_set
 from alleyfix_ingest.indexing.signs import write_signs
@@ -85,9 +85,8 @@ def placed(job: BuildJob, folder: MapFolder, reporter: Reporter) -> Iterator[tup
             placement = by_map(work, base, options.registration)
         else:
             placement = methods.by_gps(work, gps_fixes(survey, track, reporter), origin)
-        if placement.model:
-            placement.findings.features = features.model.name
-            placement.findings.warnings += filter(None, [warning])
+        placement.findings.features = features.model.name
+        placement.findings.warnings += filter(None, [warning])
         yield work, placement
 
 
@@ -140,6 +139,7 @@ def build_map(job: BuildJob, folder: MapFolder, encoder: EncoderClient, reporter
             files |= landmark_files(work, Geometry(files, feature_sets), options.landmarks)
 
         whole = Geometry(files, feature_sets)
+        view_features, network = (None, {}) if feature_sets else feature_set(work, work.local_features.model, np.nan)
         places_m = whole.frames["position_m"][whole.views["frame"], :2]
         described, descriptor_sets = view_set(model.id.name, descriptors, head, places_m, stages, options, base)
         manifest = Manifest(
@@ -147,13 +147,14 @@ def build_map(job: BuildJob, folder: MapFolder, encoder: EncoderClient, reporter
             heading_sigma_deg=max(placement.findings.heading_sigma_deg, base.manifest.heading_sigma_deg if base else 0),
             encoder=model.id,
             features=feature_sets,
+            view_features=view_features,
             options=_recorded(job, placement)
             | {"precision": model.precision}
             | ({"updates": base.version} if base else {}),
             captures=captures,
             descriptor_sets=descriptor_sets | landmark_sets(whole),
         )
-        version = folder.publish(manifest, files | described)
+        version = folder.publish(manifest, files | described | network)
         stages.drop_unused()
         return version
 

@@ -8,7 +8,6 @@ from alleyfix.files import InputFile, replacing
 from alleyfix.fixes import MapRef
 from alleyfix.localisation.localiser import Localiser
 from alleyfix.localisation.query import Query
-from alleyfix.localisation.search import layers_of
 from alleyfix.localisation.walk_state import WalkState
 from alleyfix.maps.catalog import ByVersion, Catalog
 from alleyfix.maps.site import Site
@@ -30,7 +29,7 @@ class Explainer:
         def localiser(ref: MapRef) -> Localiser:
             _, version = catalog.resolve(ref)
             retriever = Retriever(ref, version, EncoderClient(address), IndexClient(address))
-            return Localiser(Site(version), retriever, layers_of(version, provider))
+            return Localiser.of(Site(version), retriever, provider)
 
         self._localiser, self._out, self._names = ByVersion(catalog, localiser), out, Counter[str]()
 

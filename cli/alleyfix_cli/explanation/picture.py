@@ -73,6 +73,12 @@ def draw(version: MapVersion, query: Query, outcome: Outcome, reasons: list[str]
         _mark(axes["map"], places, proving)
         handles, labels = axes["photo"].get_legend_handles_labels()
         figure.legend(handles[::-1], labels[::-1], loc="outside lower center", ncols=3, frameon=False, markerscale=2)
-    elif len(views := outcome.neighbours.views):
-        _show(axes["map"], "The survey's view that is most like it", version.view_pixels(int(views[0]), SIDE_PX))
+    elif (match := outcome.view_match) and match.inliers:
+        view = version.view_pixels(match.view, SIDE_PX)
+        _show(axes["map"], "The same points, in the survey", view)
+        for name, pixels, size in (("photo", match.pixels, query.size), ("map", match.view_pixels, view.shape[1::-1])):
+            _mark(axes[name], in_pixels(pixels, size), np.ones(match.inliers, bool))
+    elif outcome.neighbours:
+        view = version.view_pixels(int(outcome.neighbours.views[0]), SIDE_PX)
+        _show(axes["map"], "The survey's view that is most like it", view)
     return figure

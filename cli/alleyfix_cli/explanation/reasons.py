@@ -7,6 +7,7 @@ from alleyfix.localisation.localiser import Outcome
 from alleyfix.localisation.options import LocaliserOptions
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.search import Search
+from alleyfix.localisation.sign_check import Testimony
 from alleyfix.localisation.verification import Hypothesis
 from alleyfix.media.tags import FILM_DIAGONAL_MM
 
@@ -31,9 +32,15 @@ def reasons(query: Query, outcome: Outcome, options: LocaliserOptions) -> list[s
     lines = [f"Trusted: fixed to within {verdict.radius_m:.2f} m" if is_fixed else f"Not trusted: {verdict.state}"]
     if query.is_blank:
         lines.append("The photo shows nothing but noise or a bare surface.")
+    elif outcome.testimony in (Testimony.NAMES_ANOTHER_PLACE, Testimony.NAMES_NO_PLACE):
+        lines.append("The photo fits a surveyed place, but a sign in it has another number than the survey saw there.")
+    elif (seen := outcome.resemblance) and (is_fixed or not poses):
+        lines.append(
+            f"The map has no 3D points here. {seen.inliers} matches fit the survey's picture of the likeliest place,"
+            f" and {seen.rival_inliers} fit that of another. One photo needs several times as many."
+        )
     elif not (search := outcome.search):
-        likeness = "looks plainly like one place" if is_fixed else "does not look plainly like one place alone"
-        lines.append(f"This map has no 3D points, so only likeness counts. The photo {likeness}.")
+        lines.append("The map has no 3D points here, and none of the survey's pictures fits the photo.")
     elif not poses:
         lines.append("No camera pose fits the map's points at the places that the photo looks most like.")
     else:

@@ -21,6 +21,16 @@ def match(first: Floats, second: Floats, ratio: float) -> tuple[Ints, Floats]:
     return np.column_stack([clear, best[clear]]), top[clear]
 
 
+def mutual_match(first: Floats, second: Floats) -> Ints:
+    """Pairs of rows (n, 2) that are each other's nearest. Unlike a ratio test, it keeps matches that are poor."""
+    if len(first) == 0 or len(second) == 0:
+        return np.empty((0, 2), np.int64)
+    similarity = first @ second.T
+    best = similarity.argmax(1)
+    rows = np.flatnonzero(similarity[np.arange(len(first)), best] >= similarity.max(0)[best])
+    return np.column_stack([rows, best[rows]])
+
+
 def best_of_each(groups: Records, scores: Floats) -> Ints:
     """The row with the highest score in each group."""
     order = np.argsort(-scores, kind="stable")

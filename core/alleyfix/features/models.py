@@ -27,6 +27,7 @@ class FeatureModel:
     # Unrelated descriptors come this near by chance. A point with none nearer has no twin, however poor the match.
     chance_likeness: float
     chance_proof: tuple[float, float]  # Inliers with no twin that a look-alike wall gives: if blurred, and if sharp.
+    chance_inliers: float  # Between a frame and a view of another place, by two-view geometry.
     # The median similarity of the inliers on a wall that is only built alike, and on the very same wall.
     wall_likeness: tuple[float, float] = (-1, 0)
     url: str = ""  # Empty where there are no weights.
@@ -45,6 +46,7 @@ SIFT = FeatureModel(
     tells_twins=True,
     chance_likeness=0.95,
     chance_proof=(5, 5),
+    chance_inliers=7,
 )
 DEFAULT_FEATURES = FeatureModel(
     name="edgepoint2",
@@ -56,6 +58,7 @@ DEFAULT_FEATURES = FeatureModel(
     tells_twins=False,
     chance_likeness=0.85,
     chance_proof=(10, 15),
+    chance_inliers=12,
     wall_likeness=(0.92, 0.95),
     url=f"{EDGEPOINT2}/E64.pth",
     file="edgepoint2/E64.pth",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from alleyfix.arrays import Floats
-from alleyfix.geometry.camera import Camera
+from alleyfix.geometry.camera import FOCAL_RANGE, Camera
 
 Sigmas = tuple[float, float, float, float, float, float]  # In the order of Camera.parameters.
 
@@ -32,6 +32,7 @@ class LensOptions:
     memory: float = 0.95  # The share of what pictures taught that a belief keeps each frame, as their errors repeat.
     settled_sigma: float = 0.06  # Of every parameter, for a lens to count as known.
     zoom_sigma: float = 0.5  # Of the logarithm of the focal length, once the user has zoomed.
+    stated_zoom_share: float = 0.4  # The same, as a share of the logarithm of a zoom that the handset reports.
     loosening: float = 1.15  # Of the focal length's deviation, for each frame with no fix: the user may have zoomed.
 
 
@@ -104,6 +105,14 @@ class Lens:
         covariances = self.covariances.copy()
         covariances[:, 0, 0] += options.zoom_sigma**2
         return replace(self, covariances=covariances)
+
+    def magnified(self, factor: float, options: LensOptions) -> "Lens":
+        """After a reported zoom. It cuts out the middle of the picture, where there is less distortion."""
+        covariances = self.covariances.copy()
+        covariances[:, 0, 0] += (options.stated_zoom_share * np.log(factor)) ** 2
+        means = self.means / max(factor, 1) ** np.array([0, 0, 0, 0, 2, 4])
+        means[:, 0] = np.clip(means[:, 0] + np.log(factor), *np.log(FOCAL_RANGE))
+        return replace(self, means=means, covariances=covariances)
 
     def loosened(self, options: LensOptions) -> "Lens":
         """What to expect of the frame after one with no fix."""

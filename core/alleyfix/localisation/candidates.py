@@ -25,6 +25,7 @@ class CandidateOptions:
 @dataclass(frozen=True)
 class Candidate:
     position_m: Floats
+    level_m: float  # The survey's height there.
     heading_deg: float
     spread_deg: float  # How far to either side the picture may reach.
 
@@ -44,7 +45,7 @@ def by_landmarks(
     votes = np.bincount(owners, (weights * (similarities > 0)).repeat(ballots[0].size))
     for choice in choices[np.argsort(-votes)[: min(60, (votes >= options.min_votes).sum())]]:
         frame, heading_bin = divmod(choice, bins)
-        yield Candidate(site.places_m[frame], 360 / bins * heading_bin, options.spread_deg)
+        yield Candidate(site.places_m[frame], site.level_m(frame), 360 / bins * heading_bin, options.spread_deg)
 
 
 def heading_at(site: Site, place: int, neighbours: Neighbours) -> float | None:
@@ -56,16 +57,18 @@ def heading_at(site: Site, place: int, neighbours: Neighbours) -> float | None:
 def at_place(
     site: Site, place: int, neighbours: Neighbours, compass_deg: float | None, options: CandidateOptions
 ) -> Candidate:
-    if (heading_deg := heading_at(site, place, neighbours)) is not None:
-        return Candidate(site.places_m[place], heading_deg, options.spread_deg)
-    return Candidate(site.places_m[place], compass_deg or 0, 180 if compass_deg is None else 1.5 * options.spread_deg)
+    heading_deg, spread_deg = heading_at(site, place, neighbours), options.spread_deg
+    if heading_deg is None:
+        heading_deg, spread_deg = compass_deg or 0, 180 if compass_deg is None else 1.5 * options.spread_deg
+    return Candidate(site.places_m[place], site.level_m(place), heading_deg, spread_deg)
 
 
 def distinct(candidates: Iterable[Candidate], tried: list[Candidate], options: CandidateOptions) -> Iterator[Candidate]:
     """Those that are not in `tried`, which gains them."""
     for candidate in candidates:
         if not any(
-            np.linalg.norm(candidate.position_m - other.position_m) < options.same_m
+            np.linalg.norm([*candidate.position_m - other.position_m, candidate.level_m - other.level_m])
+            < options.same_m
             and abs(turn_deg(candidate.heading_deg, other.heading_deg)) < options.same_deg
             for other in tried
         ):

@@ -1,7 +1,5 @@
 """What an answer says of a verified pose, beside its position."""
 
-from bisect import bisect_left, bisect_right
-
 import numpy as np
 
 from alleyfix.earth.geodesy import turn_deg
@@ -20,14 +18,11 @@ def attitude_of(site: Site, hypothesis: Hypothesis) -> Attitude:
 def supporting_views(site: Site, hypothesis: Hypothesis) -> Neighbours:
     """The nearest views that face a pose's way, with the share of its points that each frame sees."""
     version, (places, walks_m) = site.version, site.around(hypothesis.place)
-    views, shares, frames = list[int](), [], version.views["frame"]
+    views, shares = list[int](), []
     fitted = set(hypothesis.inliers.points["id"].tolist())
     for place in places[walks_m.argsort()].tolist():
-        first, end = bisect_left(frames, place), bisect_right(frames, place)
-        if first < end and len(views) < REPORTED_MATCHES:
-            views.append(
-                first + int(abs(turn_deg(hypothesis.heading_deg, version.view_headings_deg[first:end])).argmin())
-            )
+        if len(views) < REPORTED_MATCHES and (own := site.views_of(place)):
+            views.append(own[int(abs(turn_deg(hypothesis.heading_deg, version.view_headings_deg[own])).argmin())])
             seen = hypothesis.cloud.observations(place).points["id"].tolist()
             shares.append(len(fitted.intersection(seen)) / len(fitted))
     order = np.argsort(shares)[::-1]

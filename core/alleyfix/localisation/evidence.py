@@ -20,7 +20,6 @@ from alleyfix.signs import Reading, plain_text
 class EvidenceOptions:
     """Similarities are counted in the map's calibrated spreads above its usual best wrong match."""
 
-    neutral_spreads: float = 1.2  # A match this good says nothing either way.
     logs_a_spread: float = 1.5  # Chosen on Gardens Point.
     least_log: float = -4.0  # All that one frame can cost a place.
     gps_accuracy_m: float = 20.0  # Between walls, whatever the receiver states.
@@ -57,25 +56,34 @@ def gps_logs(site: Site, hints: Hints, places_m: Floats, *, options: EvidenceOpt
     return np.asarray(logs - logs.max(initial=options.least_hint_log))
 
 
+def _spreads(site: Site, neighbours: Neighbours) -> Floats:
+    calibration = site.version.calibration
+    return (neighbours.similarities - calibration.wrong_level) / calibration.spread
+
+
+def spreads_at(site: Site, neighbours: Neighbours, place: int) -> float:
+    """Of the best view near a place, or of the worst that was retrieved."""
+    is_near, spreads = (
+        np.isin(site.version.views["frame"][neighbours.views], site.around(place)[0]),
+        _spreads(site, neighbours),
+    )
+    return float(spreads[is_near].max(initial=spreads.min()))
+
+
 def evidence_of(
     site: Site,
     neighbours: Neighbours,
     readings: Sequence[Reading],
     hints: Hints,
     weight: float,
-    geometric: bool,
     *,
     options: EvidenceOptions,
 ) -> Evidence:
-    """Hints count only where geometry has the last word: elsewhere they could tip a fix into the wrong alley."""
-    calibration = site.version.calibration
-    spreads = (neighbours.similarities - calibration.wrong_level) / calibration.spread
-    view_logs = options.logs_a_spread * (spreads - options.neutral_spreads)
-    if geometric:
-        view_logs -= view_logs.max()
-        if hints.compass_deg is not None:
-            turns_deg = np.nan_to_num(turn_deg(hints.compass_deg, site.version.view_headings_deg[neighbours.views]))
-            view_logs += np.maximum(-0.5 * (turns_deg / options.compass_sigma_deg) ** 2, options.least_hint_log)
+    view_logs = options.logs_a_spread * _spreads(site, neighbours)
+    view_logs -= view_logs.max()
+    if hints.compass_deg is not None:
+        turns_deg = np.nan_to_num(turn_deg(hints.compass_deg, site.version.view_headings_deg[neighbours.views]))
+        view_logs += np.maximum(-0.5 * (turns_deg / options.compass_sigma_deg) ** 2, options.least_hint_log)
     elsewhere = max(options.least_log, min(0.0, float(view_logs.min())))
     signed = _by_signs(site, readings, options=options)
     frames: Ints = site.version.views["frame"][neighbours.views].astype(np.int64)
@@ -83,6 +91,5 @@ def evidence_of(
     logs = np.full(len(places), elsewhere)
     np.maximum.at(logs, np.searchsorted(places, frames), view_logs)
     logs = weight * logs + np.array([signed.get(place, 0) for place in places.tolist()])
-    if geometric:
-        logs += gps_logs(site, hints, site.places_m[places], options=options)
+    logs += gps_logs(site, hints, site.places_m[places], options=options)
     return Evidence(places, logs, weight * elsewhere)

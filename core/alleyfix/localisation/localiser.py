@@ -1,6 +1,6 @@
 """The verified method: one frame and a walk's state in, a fix and the next state out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -9,16 +9,19 @@ import numpy as np
 from alleyfix.arrays import Floats, Ints, Pixels
 from alleyfix.fixes import Fix, State
 from alleyfix.geometry.lens import Lens
-from alleyfix.localisation import candidates, place_filter, tracker, verdicts
+from alleyfix.localisation import candidates, layers, odometer, place_filter, prediction, runs, sign_check, verdicts
 from alleyfix.localisation.details import attitude_of, supporting_views
-from alleyfix.localisation.evidence import evidence_of
+from alleyfix.localisation.evidence import evidence_of, spreads_at
 from alleyfix.localisation.options import LocaliserOptions
 from alleyfix.localisation.place_filter import Belief, Evidence, Motion, Peak
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.retrieval import Neighbours, top_matches
-from alleyfix.localisation.search import Layer, Search
+from alleyfix.localisation.search import Layer, Search, layers_of
+from alleyfix.localisation.sign_check import Expected, Testimony
+from alleyfix.localisation.two_view import ViewMatch, ViewMatcher
+from alleyfix.localisation.verdicts import Verdict
+from alleyfix.localisation.view_search import ViewSearch
 from alleyfix.localisation.walk_state import WalkState
-from alleyfix.localisation.zoom import check_zoom
 from alleyfix.maps.site import Site
 from alleyfix.signs import Reading
 
@@ -33,14 +36,22 @@ class Retrieval(Protocol):
     def read(self, pixels: Pixels) -> Sequence[Reading]: ...
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outcome:
-    """All that was made of one frame."""
+    """All that has been made of one frame. Each stage adds to it."""
 
-    verdict: verdicts.Verdict
-    neighbours: Neighbours
+    query: Query
+    motion: Motion
     state: WalkState
-    search: Search | None = None  # None on a map with no 3D points.
+    prior: Belief  # The state's, before this frame's evidence.
+    verdict: Verdict = Verdict(State.LOST, ())
+    neighbours: Neighbours | None = None  # None unless the views were searched,
+    evidence: Evidence | None = None
+    peaks: Sequence[Peak] = ()
+    search: Search | None = None  # or 3D points were,
+    view_match: ViewMatch | None = None  # or a view matches the likeliest place.
+    resemblance: runs.Resemblance | None = None
+    testimony: Testimony = Testimony.SILENT
 
 
 @dataclass(frozen=True)
@@ -48,156 +59,202 @@ class Localiser:
     site: Site
     retrieval: Retrieval
     layers: Sequence[Layer]
+    views: ViewMatcher
     options: LocaliserOptions = LocaliserOptions()
+
+    @classmethod
+    def of(cls, site: Site, retrieval: Retrieval, provider: str) -> "Localiser":
+        own, features = layers_of(site.version, provider), site.version.local_features
+        extractor = own[0].extractor if own else features.extractor(provider)
+        return cls(site, retrieval, own, ViewMatcher(site.version, features.model, extractor))
 
     def step(self, state: WalkState, query: Query) -> tuple[Fix, WalkState]:
         """Localisers that are given the same frame may share its `query`."""
         outcome, version = self.examine(state, query), self.site.version
-        verdict, is_fixed = outcome.verdict, outcome.verdict.state == State.FIXED
+        verdict, followed = outcome.verdict, outcome.search and outcome.search.followed()
         places = tuple(version.origin.place(np.append(place_m, 0)) for place_m in verdict.candidates_m)
         knows_north = version.manifest.heading_sigma_deg <= self.options.search.max_north_error_deg
+        neighbours = outcome.neighbours or (supporting_views(self.site, followed) if followed else None)
+        is_fixed = verdict.state == State.FIXED
         fix = Fix(
             verdict.state,
-            places[0] if verdict.state in (State.FIXED, State.COASTING) else None,
+            places[0] if verdict.has_position else None,
             verdict.heading_deg if knows_north and np.isfinite(verdict.heading_deg or 0) else None,
             verdict.radius_m,
             places,
-            top_matches(version, outcome.neighbours),
+            top_matches(version, neighbours) if neighbours else (),
             None if is_fixed else query.advice,
-            verdict.attitude,
+            attitude_of(self.site, followed) if is_fixed and followed else None,
         )
-        return fix, replace(outcome.state, unfixed_s=0.0) if is_fixed else outcome.state
+        return fix, outcome.state
 
     def examine(self, state: WalkState, query: Query) -> Outcome:
-        state, motion = self._predict(state if self.options.switches.sequence else WalkState(), query)
-        return (self._by_geometry if self._is_geometric else self._by_sequence)(state, query, motion)
+        options = self.options
+        state, motion = prediction.predict(
+            state if options.switches.sequence else WalkState(), query, self.site, options
+        )
+        outcome = Outcome(query, motion, state, state.belief)
+        if self._has_points:
+            self._by_points(outcome)
+        else:
+            self._by_retrieval(outcome)
+        if not outcome.verdict.has_position and any(self._is_bare(peak.place) for peak in outcome.peaks):
+            self._by_views(outcome)
+        if options.switches.signs:
+            self._by_signs(outcome)
+        self._remember(outcome)
+        return outcome
 
     @property
-    def _is_geometric(self) -> bool:
+    def _has_points(self) -> bool:
         return self.options.switches.geometry and bool(self.layers)
 
-    def _by_geometry(self, state: WalkState, query: Query, motion: Motion) -> Outcome:
-        site, options = self.site, self.options
+    def _is_bare(self, place: int) -> bool:
+        """Whether a surveyed frame sees too few points to give a pose."""
+        least = self.options.verification.pose.min_inliers
+        return not self._has_points or all(len(layer.cloud.observations(place)) < least for layer in self.layers)
+
+    def _by_points(self, outcome: Outcome) -> None:
+        """Most frames are settled where their track expects them, and need neither the index nor the encoder."""
+        site, options, query, state = self.site, self.options, outcome.query, outcome.state
         lens = state.lens or Lens.prior(query.camera, state.shape, options.verification.pose.lens)
-        search = Search(site, query, lens, options, state.tracks, motion.change)
-        state, used = self._look_in_layers(search, state)
-        neighbours, peaks, is_clear = Neighbours(np.empty(0, int), np.empty(0)), list[Peak](), False
-        if not search.followed():
-            is_clear = search.is_clear(used[0])
-            is_astray = state.unfixed_s > options.search.astray_s and state.unsought_s < options.search.seek_every_s
-            if options.switches.landmarks and is_astray and is_clear:  # The landmarks would know it.
-                peaks = self._peaks(place_filter.pruned(state.belief, options=options.filter))
-            else:
-                neighbours = self.retrieval.nearest(query.pixels, options.search.neighbours)
-                state, _, peaks = self._update_belief(state, query, motion, neighbours, lambda _: not search.was_proven)
-                state, compass_deg = replace(state, unsought_s=0.0), query.hints.compass_deg
-                favoured = [
-                    candidates.at_place(site, peak.place, neighbours, compass_deg, options.candidates) for peak in peaks
-                ]
-                for layer in used[:1] if state.layer else used:
-                    search.check_new(layer, favoured, len(favoured))
+        search = outcome.search = Search(
+            site, query, lens, options, state.tracks, outcome.motion.change, state.odometer
+        )
+        outcome.state, used = layers.look(search, state, self.layers, self.retrieval.landmarks)
+        is_clear = not search.followed() and search.is_clear(used[0])
+        is_astray = state.timers.unfixed_s > options.search.astray_s and not state.run.proof
+        if (
+            is_clear
+            and is_astray
+            and options.switches.landmarks
+            and state.timers.unsought_s < options.search.seek_every_s
+        ):
+            outcome.peaks = self._peaks(place_filter.pruned(state.belief, options=options.filter))
+        elif not search.followed():
+            neighbours, heading_deg = self._by_retrieval(outcome), search.sensed_heading_deg
+            favoured = [
+                candidates.at_place(site, peak.place, neighbours, heading_deg, options.candidates)
+                for peak in outcome.peaks
+            ]
+            for layer in used[:1] if state.layer else used:
+                search.check_new(layer, favoured, len(favoured))
         for layer in used:
             search.polish(layer)
         search.pool()
-        state = replace(state, tracks=tuple(search.tracks()), lens=search.next_lens())
+        tracks, settled = search.tracks(), search.settled
+        name = settled.cloud.model.name if settled else state.layer
+        outcome.state = replace(outcome.state, tracks=tuple(tracks), lens=search.next_lens(), layer=name)
         # A clear picture that fits nothing here means that the walker is somewhere else.
         may_coast = not (options.switches.quality and is_clear)
-        verdict = verdicts.by_geometry(site, state.tracks, peaks, may_coast, options.tracker, options=options.verdict)
-        if settled := search.settled:
-            state = replace(state, layer=settled.cloud.model.name)
-        if followed := search.followed():
-            neighbours = neighbours if len(neighbours.views) else supporting_views(site, followed)
-            if verdict.state == State.FIXED:
-                best, verdict = state.tracks[0], replace(verdict, attitude=attitude_of(site, followed))
-                state = replace(state, belief=place_filter.pinned(site, best.position_m, best.velocity))
-        belief = place_filter.pruned(state.belief, options=options.filter)
-        return Outcome(verdict, neighbours, replace(state, belief=belief), search)
-
-    def _look_in_layers(self, search: Search, state: WalkState) -> tuple[WalkState, list[Layer]]:
-        """Most frames are settled where their track expects them, and need neither the index nor the encoder.
-
-        A walk keeps to the layer that last settled it. It tries the others now and then, or if it is lost in the dark.
-        """
-        layers = sorted(self.layers, key=lambda layer: layer.cloud.model.name != state.layer)
-        saved_s, used = state.unswitched_s - self.options.search.seek_every_s, dict.fromkeys(layers[:1])
-        if saved_s < 0 and (search.was_proven or search.is_clear(layers[0])):
-            layers = layers[:1]
-        for layer in layers if search.was_proven else layers[:1]:
-            if not search.is_ample:
-                search.check_tracks(layer)
-                used[layer] = None
-        # A track is never first proven without a search for its rivals.
-        for number, layer in enumerate(() if search.was_proven and search.settled else layers):
-            if not (number and search.is_ample):
-                if layer not in used:
-                    search.check_tracks(layer)
-                if self.options.switches.landmarks:
-                    search.check_landmarks(layer, self.retrieval.landmarks)
-                used[layer] = None
-        check_zoom(search, layers[0])
-        return replace(state, unswitched_s=max(0.0, saved_s)) if len(used) > 1 else state, list(used)
-
-    def _by_sequence(self, state: WalkState, query: Query, motion: Motion) -> Outcome:
-        site, options = self.site, self.options
-        neighbours = self.retrieval.nearest(query.pixels, options.search.neighbours)
-        state, evidence, peaks = self._update_belief(
-            state, query, motion, neighbours, lambda best: best.chance < options.verdict.sure
+        outcome.verdict = verdicts.by_geometry(
+            site, tracks, outcome.peaks, may_coast, options.tracker, options=options.verdict
         )
-        fit_log = 0.0 if query.is_blank else float(evidence.at(site.around(peaks[0].place)[0]).max())
-        heading_deg = candidates.heading_at(site, peaks[0].place, neighbours)
-        verdict = verdicts.by_sequence(
-            site, peaks, fit_log, motion.change, state.unfixed_s, heading_deg, options=options.verdict
+
+    def _by_retrieval(self, outcome: Outcome) -> Neighbours:
+        """Weigh the belief by the views that look like the frame, and by its signs if that leaves doubt."""
+        site, options, query = self.site, self.options, outcome.query
+        neighbours = outcome.neighbours = self.retrieval.nearest(query.pixels, options.search.neighbours)
+        outcome.state, weight = outcome.state.timed(unsought_s=0.0), self._weight(outcome)
+        self._believe(outcome, evidence_of(site, neighbours, (), query.hints, weight, options=options.evidence))
+        in_doubt = not outcome.search.was_proven if outcome.search else outcome.peaks[0].chance < options.verdict.sure
+        is_due = outcome.state.timers.unread_s >= options.search.read_every_s
+        if options.switches.signs and site.signs and in_doubt and is_due and query.is_legible:
+            outcome.state, readings = outcome.state.timed(unread_s=0.0), query.readings(self.retrieval.read)
+            self._believe(
+                outcome, evidence_of(site, neighbours, readings, query.hints, weight, options=options.evidence)
+            )
+        return neighbours
+
+    def _by_views(self, outcome: Outcome) -> None:
+        """Where there are no 3D points, the survey's own pictures verify the filter's likeliest place."""
+        site, options, neighbours = self.site, self.options, outcome.neighbours
+        if not (neighbours and outcome.evidence):
+            return
+        search = ViewSearch(site, self.views, outcome.query, neighbours, options.view_search)
+        search.look(outcome.peaks)
+        self._believe(outcome, outcome.evidence + search.evidence(self._weight(outcome)))
+        best, run = outcome.peaks[0], outcome.state.run
+        if self._is_bare(best.place) and (match := search.best_near(best.place)):
+            rival, chance = search.rival_inliers(best.place), self.views.model.chance_inliers
+            seen = runs.Resemblance(match.inliers, rival, chance, spreads_at(site, neighbours, best.place))
+            run = runs.update(run, best, seen, outcome.motion.change, site.spacing_m, options.run)
+            outcome.state, outcome.view_match, outcome.resemblance = replace(outcome.state, run=run), match, seen
+        heading_deg = candidates.heading_at(site, best.place, neighbours)
+        verdict = verdicts.by_views(site, outcome.peaks, run, heading_deg, options.run, options=options.verdict)
+        if verdict.has_position or not outcome.search:
+            outcome.verdict = verdict
+
+    def _expected_signs(self, outcome: Outcome) -> tuple[int, list[Expected]]:
+        """The place that the frame fits, and the numbers that it should show if it is there."""
+        site, options, match = self.site, self.options.signs, outcome.view_match
+        if followed := outcome.search and outcome.search.followed():
+            pose = followed.solution.pose
+            return followed.place, list(sign_check.by_pose(site, followed.place, pose, outcome.query.size, options))
+        if (
+            match
+            and outcome.state.run.age_s == 0
+            and sign_check.numbered_near(site, match.place, options.near_spacings * site.spacing_m, options)
+        ):
+            return match.place, list(
+                sign_check.by_view(match, *self.views.readings(match.view, self.retrieval.read), options)
+            )
+        return -1, []
+
+    def _by_signs(self, outcome: Outcome) -> None:
+        """However well the rest fits, a legible number that differs from the map's refuses the place."""
+        options, state, query = self.options.signs, outcome.state, outcome.query
+        if state.timers.unfixed_s > self.options.tracker.lifetime_s:
+            state = replace(state, is_confirmed=False)
+        if not state.is_confirmed and state.timers.unchecked_s >= options.every_s and query.is_legible:
+            place, expected = self._expected_signs(outcome)
+            outcome.testimony = sign_check.testimony(self.site, query.pixels, expected, self.retrieval.read, options)
+            state = state.timed(unchecked_s=0.0) if expected else state
+            if outcome.testimony == Testimony.AGREES:
+                state = replace(state.timed(uncontradicted_s=np.inf), is_confirmed=True)
+            elif outcome.testimony == Testimony.NAMES_NO_PLACE:
+                state = replace(state.timed(uncontradicted_s=0.0), contradicted_m=self.site.places_m[place])
+            elif outcome.testimony == Testimony.NAMES_ANOTHER_PLACE:
+                state = replace(state, tracks=(), run=runs.Run())
+        outcome.state, verdict = state, outcome.verdict
+        if verdict.has_position:
+            is_near = np.linalg.norm(verdict.candidates_m[0] - state.contradicted_m) < options.barred_m
+            is_barred = is_near and state.timers.uncontradicted_s < options.barred_s
+            if is_barred or outcome.testimony == Testimony.NAMES_ANOTHER_PLACE:
+                outcome.verdict = Verdict(State.LOST, verdict.candidates_m)
+
+    def _remember(self, outcome: Outcome) -> None:
+        """What a position teaches the rest of the state. Only a new picture can narrow its radius."""
+        options, state, verdict = self.options, outcome.state, outcome.verdict
+        is_fixed, belief = verdict.state == State.FIXED, place_filter.pruned(state.belief, options=options.filter)
+        if verdict.radius_m is not None:
+            is_new = is_fixed and outcome.motion.change > options.verdict.same_picture
+            radius_m = verdict.radius_m if is_new else max(verdict.radius_m, state.radius_m)
+            outcome.verdict, state = replace(verdict, radius_m=radius_m), replace(state, radius_m=radius_m)
+        if is_fixed and outcome.search and (followed := outcome.search.followed()):
+            best, sensors = state.tracks[0], state.odometer
+            belief = place_filter.pinned(self.site, followed.place, best.position_m, best.velocity)
+            if len(followed.inliers) >= options.tracker.solid_inliers:
+                sensors = odometer.update(sensors, followed.solution.pose, outcome.query.hints, options.odometer)
+            if sensors.zoomed != 1 and outcome.search.focal_surprise(followed) > options.odometer.zoom_error:
+                sensors = replace(sensors, trusts_zoom=False)
+            state = replace(state, odometer=sensors)
+        outcome.state = replace(state.timed(unfixed_s=0.0) if is_fixed else state, belief=belief)
+
+    def _weight(self, outcome: Outcome) -> float:
+        """Of this frame's evidence. The same picture again is not new evidence."""
+        return max(outcome.motion.change, 0.02) * (outcome.query.weight if self.options.switches.quality else 1.0)
+
+    def _believe(self, outcome: Outcome, evidence: Evidence) -> None:
+        belief = place_filter.update(outcome.prior, evidence, options=self.options.filter)
+        outcome.state, outcome.evidence, outcome.peaks = (
+            replace(outcome.state, belief=belief),
+            evidence,
+            self._peaks(belief),
         )
-        return Outcome(verdict, neighbours, state)
 
     def _peaks(self, belief: Belief) -> list[Peak]:
         options = self.options.search
         return place_filter.peaks(
             belief, self.site, options.place_candidates, options.peak_spacings * self.site.spacing_m
         )
-
-    def _update_belief(
-        self, state: WalkState, query: Query, motion: Motion, neighbours: Neighbours, in_doubt: Callable[[Peak], bool]
-    ) -> tuple[WalkState, Evidence, list[Peak]]:
-        """The belief after this frame. Signs are read only if it leaves doubt without them."""
-        site, options, prior = self.site, self.options, state.belief
-        change = max(motion.change, 0.02)  # The same picture again is not new evidence.
-        weight = change * (query.weight if options.switches.quality else 1.0)
-
-        def given(state: WalkState, readings: Sequence[Reading]) -> tuple[WalkState, Evidence, list[Peak]]:
-            geometric = self._is_geometric
-            evidence = evidence_of(site, neighbours, readings, query.hints, weight, geometric, options=options.evidence)
-            belief = place_filter.update(prior, evidence, change, judges_off_map=not geometric, options=options.filter)
-            return replace(state, belief=belief), evidence, self._peaks(belief)
-
-        unread, is_due = given(state, ()), state.unread_s >= options.search.read_every_s
-        if options.switches.signs and site.signs and is_due and query.is_legible and in_doubt(unread[2][0]):
-            return given(replace(state, unread_s=0.0), self.retrieval.read(query.pixels))
-        return unread
-
-    def _predict(self, state: WalkState, query: Query) -> tuple[WalkState, Motion]:
-        """The state as it is expected to be at this frame, before looking at it."""
-        options, shape = self.options, query.size[0] / query.size[1]
-        # Photos often share a timestamp, and a clock may stick or step back. Time has passed all the same.
-        claimed_s = min(abs(query.time_s - state.time_s), 1e6)
-        elapsed_s = claimed_s if claimed_s >= options.search.least_elapsed_s else options.tracker.usual_gap_s
-        steps = np.nan if query.hints.steps is None else float(query.hints.steps)
-        walked_m = options.search.stride_m * (steps - state.steps) if steps >= state.steps else None
-        motion, stated = Motion(elapsed_s, query.change_from(state.digest), walked_m), query.camera.parameters
-        is_same_lens = abs(shape / state.shape - 1) < 0.015 and np.allclose(stated, state.stated, 0, 0.02, True)
-        predicted = WalkState(
-            time_s=query.time_s,
-            steps=steps,
-            unfixed_s=state.unfixed_s + elapsed_s,
-            unread_s=state.unread_s + elapsed_s,
-            unsought_s=state.unsought_s + elapsed_s,
-            unswitched_s=min(state.unswitched_s + elapsed_s, options.search.switch_burst * options.search.seek_every_s),
-            layer=state.layer,
-            shape=shape,
-            stated=state.stated if is_same_lens else stated,
-            lens=state.lens if is_same_lens else None,
-            belief=place_filter.predict(state.belief, self.site, motion, options=options.filter),
-            tracks=tuple(tracker.predict(state.tracks, elapsed_s, options.tracker)),
-            digest=query.digest,
-        )
-        return predicted, motion

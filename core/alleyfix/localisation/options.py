@@ -4,10 +4,15 @@ from dataclasses import dataclass
 
 from alleyfix.localisation.candidates import CandidateOptions
 from alleyfix.localisation.evidence import EvidenceOptions
+from alleyfix.localisation.odometer import OdometerOptions
 from alleyfix.localisation.place_filter import FilterOptions
+from alleyfix.localisation.reckoning import ReckoningOptions
+from alleyfix.localisation.runs import RunOptions
+from alleyfix.localisation.sign_check import SignCheckOptions
 from alleyfix.localisation.tracker import TrackerOptions
 from alleyfix.localisation.verdicts import VerdictOptions
 from alleyfix.localisation.verification import VerificationOptions
+from alleyfix.localisation.view_search import ViewSearchOptions
 
 
 @dataclass(frozen=True)
@@ -28,8 +33,15 @@ class SearchOptions:
     seek_every_s: float = 1.4  # and the views are searched only this often. So are a map's other layers,
     switch_burst: int = 4  # but for this many frames running after a calm spell.
     stride_m: float = 0.7  # For a step counter.
-    least_elapsed_s: float = 0.02  # No camera is faster. Frames that claim to be count as the usual gap apart.
     max_north_error_deg: float = 30.0  # A map that knows north less well gives no heading.
+
+
+@dataclass(frozen=True)
+class ClockOptions:
+    least_gap_s: float = 0.02  # No camera is faster. Frames that claim to be
+    usual_gap_s: float = 0.5  # count as this far apart, or as far as they arrived.
+    most_lag_s: float = 2.0  # A network delays a frame by this much. Any more is time that its clock has lost.
+    longest_stride_s: float = 2.5  # Over a longer gap between frames, the steps may have gone any way.
 
 
 @dataclass(frozen=True)
@@ -60,10 +72,16 @@ class Switches:
 class LocaliserOptions:
     switches: Switches = Switches()
     search: SearchOptions = SearchOptions()
+    clock: ClockOptions = ClockOptions()
     zoom: ZoomOptions = ZoomOptions()
     candidates: CandidateOptions = CandidateOptions()
     verification: VerificationOptions = VerificationOptions()
     tracker: TrackerOptions = TrackerOptions()
+    odometer: OdometerOptions = OdometerOptions()
+    reckoning: ReckoningOptions = ReckoningOptions()
+    view_search: ViewSearchOptions = ViewSearchOptions()
+    run: RunOptions = RunOptions()
+    signs: SignCheckOptions = SignCheckOptions()
     evidence: EvidenceOptions = EvidenceOptions()
     filter: FilterOptions = FilterOptions()
     verdict: VerdictOptions = VerdictOptions()

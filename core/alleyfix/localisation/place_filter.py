@@ -16,12 +16,8 @@ class FilterOptions:
     """These were chosen on Gardens Point."""
 
     live_hypotheses: int = 400  # Bounds a frame's work and a walk's state.
-    swerve: float = 0.1  # The chance at each frame of a stop, a U-turn or a dash;
-    jump: float = 0.01  # of being carried elsewhere;
-    leave: float = 0.02  # of leaving the map;
-    enter: float = 0.1  # and of coming onto it.
-    # A new place must outdo the best of all wrong matches. One that is held need only outdo a wrong match next door.
-    held_log: float = 1.2
+    swerve: float = 0.1  # The chance at each frame of a stop, a U-turn or a dash,
+    jump: float = 0.01  # and of being carried elsewhere.
     places_a_view: float = 5.0  # About so many places share what one frame shows.
     steady_m_s: float = 0.3  # The deviation of a steady walker's velocity,
     swerve_m_s: float = 2.0  # and of one who swerves.
@@ -34,7 +30,7 @@ class FilterOptions:
 @dataclass(frozen=True)
 class Belief:
     places: Ints = field(default_factory=lambda: np.empty(0, int))
-    chances: Floats = field(default_factory=lambda: np.empty(0))  # What they leave of 1 is off the map, or unknown.
+    chances: Floats = field(default_factory=lambda: np.empty(0))  # What they leave of 1 is unknown.
     velocities: Floats = field(default_factory=lambda: np.empty((0, 2)))  # In m/s.
 
 
@@ -105,7 +101,7 @@ def predict(belief: Belief, site: Site, motion: Motion, *, options: FilterOption
 
 @dataclass(frozen=True)
 class Evidence:
-    """Log-likelihoods of a frame at each place, against its being off the map."""
+    """Log-likelihoods of a frame at each place."""
 
     places: Ints  # Ascending.
     logs: Floats
@@ -115,27 +111,19 @@ class Evidence:
         found = np.searchsorted(self.places, places).clip(0, len(self.places) - 1)
         return np.where(self.places[found] == places, self.logs[found], self.elsewhere)
 
+    def __add__(self, other: "Evidence") -> "Evidence":
+        places = np.union1d(self.places, other.places)
+        return Evidence(places, self.at(places) + other.at(places), self.elsewhere + other.elsewhere)
 
-def update(
-    belief: Belief, evidence: Evidence, change: float, judges_off_map: bool, *, options: FilterOptions
-) -> Belief:
-    """Where geometry will say whether the walker is on the map, the belief takes it that they are."""
-    unknown = max(0.0, 1 - float(belief.chances.sum()))
-    arriving = (
-        change * (options.enter * unknown + options.jump) if judges_off_map else unknown / len(evidence.places) ** 0.5
-    ) / options.places_a_view
-    prior = Belief(
-        np.concatenate([belief.places, evidence.places]),
-        np.concatenate([belief.chances, np.full(len(evidence.places), arriving)]),
-        np.vstack([belief.velocities, np.zeros((len(evidence.places), 2))]),
-    )
-    logs = evidence.at(prior.places)
-    if judges_off_map:
-        logs[: len(belief.places)] += options.held_log * change * (1 - unknown) ** 2
-    top = max(logs.max(), 0.0 if judges_off_map else -np.inf)
-    chances = prior.chances * np.exp(logs - top)
-    chances /= chances.sum() + ((unknown + change * options.leave) * np.exp(-top) if judges_off_map else 0)
-    return pruned(Belief(prior.places, chances, prior.velocities), options=options)
+
+def update(belief: Belief, evidence: Evidence, *, options: FilterOptions) -> Belief:
+    """It takes it that the walker is on the map. Geometry says whether they are."""
+    arriving = max(0.0, 1 - float(belief.chances.sum())) / len(evidence.places) ** 0.5 / options.places_a_view
+    places = np.concatenate([belief.places, evidence.places])
+    logs = evidence.at(places)
+    chances = np.concatenate([belief.chances, np.full(len(evidence.places), arriving)]) * np.exp(logs - logs.max())
+    velocities = np.vstack([belief.velocities, np.zeros((len(evidence.places), 2))])
+    return pruned(Belief(places, chances / chances.sum(), velocities), options=options)
 
 
 def pruned(belief: Belief, *, options: FilterOptions) -> Belief:
@@ -145,9 +133,9 @@ def pruned(belief: Belief, *, options: FilterOptions) -> Belief:
     return Belief(belief.places[live], belief.chances[live], belief.velocities[live])
 
 
-def pinned(site: Site, position_m: Floats, velocity: Floats) -> Belief:
+def pinned(site: Site, place: int, position_m: Floats, velocity: Floats) -> Belief:
     """The belief of a walker who has been seen at a position."""
-    places, _ = site.around(site.nearest(position_m)[0])
+    places, _ = site.around(place)
     chances = _normal(np.linalg.norm(site.places_m[places] - position_m[:2], axis=1), site.spacing_m / 2)
     live = np.flatnonzero(chances > 1e-4)
     return Belief(places[live], chances[live], np.tile(velocity, (len(live), 1)))

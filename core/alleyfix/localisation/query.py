@@ -1,5 +1,6 @@
 """One frame, as the localiser sees it: what came with it, its quality and its local features."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import cast
@@ -12,6 +13,7 @@ from alleyfix.features.keypoints import Extractor
 from alleyfix.fixes import Advice, Hints
 from alleyfix.geometry.camera import Camera, in_diagonals
 from alleyfix.media.photos import grey
+from alleyfix.signs import Reading
 from alleyfix.timing import timed
 
 
@@ -50,12 +52,24 @@ class Query:
     time_s: float = 0.0
     camera: Camera = Camera()  # As far as it is stated.
     hints: Hints = Hints()
+    waited_s: float = 0.0  # Since the walk's last answer, by the server's own clock.
     options: QueryOptions = QueryOptions()
     _found: dict[tuple[Extractor, int], QueryFeatures] = field(default_factory=dict, repr=False)
+    _readings: list[Sequence[Reading]] = field(default_factory=list, repr=False)
 
     @property
     def size(self) -> tuple[int, int]:
         return self.pixels.shape[1], self.pixels.shape[0]
+
+    @property
+    def shape(self) -> float:
+        return self.size[0] / self.size[1]
+
+    def readings(self, read: Callable[[Pixels], Sequence[Reading]]) -> Sequence[Reading]:
+        """Read once, however many sites the frame is tried on."""
+        if not self._readings:
+            self._readings.append(read(self.pixels))
+        return self._readings[0]
 
     @cached_property
     def _whole(self) -> Floats:

@@ -13,6 +13,7 @@ from alleyfix.geometry.lens import Lens
 from alleyfix.geometry.pose import solve
 from alleyfix.localisation import candidates, tracker
 from alleyfix.localisation.candidates import Candidate
+from alleyfix.localisation.odometer import Odometer
 from alleyfix.localisation.options import LocaliserOptions
 from alleyfix.localisation.query import Query, QueryFeatures
 from alleyfix.localisation.tracker import Measurement, Strength, Track
@@ -46,9 +47,13 @@ class Search:
     options: LocaliserOptions
     before: tuple[Track, ...] = ()  # The walk's tracks.
     change: float = 1.0  # How new the picture is, from 0 to 1.
+    odometer: Odometer = Odometer()
     rejected: list[Hypothesis] = field(default_factory=list)
     found: list[Hypothesis] = field(default_factory=list)
     _tried: dict[Layer, list[Candidate]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._expected = self.lens
 
     def features(self, layer: Layer, camera: Camera | None = None) -> QueryFeatures:
         """At the map's own resolution, as far as the cost allows: a descriptor holds over a small range of scales.
@@ -65,6 +70,11 @@ class Search:
     @property
     def was_proven(self) -> bool:
         return any(track.proof >= self.options.tracker.proven for track in self.before)
+
+    @property
+    def sensed_heading_deg(self) -> float | None:
+        heading_deg = self.odometer.heading_deg(self.options.odometer)
+        return heading_deg if np.isfinite(heading_deg) else self.query.hints.compass_deg
 
     def is_clear(self, layer: Layer) -> bool:
         """Whether the picture is so sharp and rich that it would be recognised, were it of a surveyed place."""
@@ -111,6 +121,9 @@ class Search:
             followed = [track for track in self.before[:2] if track.proof or track.inliers >= options.easy_inliers / 2]
         self.check(layer, [track.candidate for track in followed])
 
+    def afresh(self, lens: Lens) -> "Search":
+        return Search(self.site, self.query, lens, self.options, self.before, self.change, self.odometer)
+
     def adopt(self, other: "Search") -> None:
         """Take its lens and its poses, and forget those that were found under this one's."""
         self.lens, self.found, self.rejected, self._tried = other.lens, other.found, [], {}
@@ -130,7 +143,9 @@ class Search:
             self.check_new(layer, voted, self.options.search.landmark_candidates)
 
     def candidate_at(self, found: Hypothesis) -> Candidate:
-        return Candidate(found.position_m, found.heading_deg, self.options.candidates.spread_deg)
+        return Candidate(
+            found.position_m, self.site.level_m(found.place), found.heading_deg, self.options.candidates.spread_deg
+        )
 
     def polish(self, layer: Layer) -> None:
         """Look again from where the best pose stands, at the resolution that its lens needs, if either is in doubt."""
@@ -159,7 +174,8 @@ class Search:
 
     def are_rivals(self, first: Hypothesis, second: Hypothesis) -> bool:
         same_m = self.options.tracker.same_pose_m + 2 * second.solution.sigma_m
-        return bool(np.linalg.norm(first.position_m - second.position_m) > same_m)
+        above_m = self.site.level_m(first.place) - self.site.level_m(second.place)
+        return bool(np.linalg.norm([*first.position_m - second.position_m, above_m]) > same_m)
 
     def proof(self, hypothesis: Hypothesis) -> float:
         return hypothesis.support.proof(self.options.verification.proof)
@@ -185,6 +201,9 @@ class Search:
 
     def _strength(self, found: Hypothesis) -> Strength:
         options, sharpness = self.options.verification.proof, self.query.sharpness
+        is_solid = self.proof(found) > 0 or len(found.inliers) >= options.ample_inliers  # It outweighs the sensors.
+        if not is_solid and self.odometer.doubts(found.solution.pose, self.query.hints, self.options.odometer):
+            return Strength.IDLE
         fits_well = not found.fault and found.support.may_carry(found.solution.sigma_m, sharpness, options)
         if not found.fault and (self.proof(found) > 0 or (fits_well and found.cloud.model.tells_twins)):
             return Strength.CARRYING
@@ -203,6 +222,7 @@ class Search:
                 0.0 if each.fault else self.proof(each),
                 len(each.inliers),
                 self._strength(each),
+                self.site.level_m(each.place),
             )
             for each in found
         ]
@@ -228,6 +248,10 @@ class Search:
         """Whether the frame is settled so well that looking again could add little."""
         found = self.settled
         return found is not None and len(found.inliers) >= self.options.verification.proof.ample_inliers
+
+    def focal_surprise(self, found: Hypothesis) -> float:
+        """The factor, from 1 up, by which a pose's focal length differs from the one that the frame came with."""
+        return float(np.exp(abs(found.solution.pose.lens[0] - self._expected.means[0, 0])))
 
     def next_lens(self) -> Lens:
         """What to expect of the next frame."""

@@ -9,7 +9,7 @@ import numpy as np
 from alleyfix.arrays import Floats
 from alleyfix.localisation.candidates import Candidate
 
-Detour = Callable[[Floats, Floats, float], float]  # As Site.detour_m.
+Detour = Callable[[Floats, Floats, float], float]  # As Site.detour_m, from spots.
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,10 @@ class TrackerOptions:
     kept_in_doubt: float = 0.77
     kept_if_proven: float = 0.92
     usual_gap_s: float = 0.5  # Frames that come faster repeat each other's proof, and leave less time to swerve.
-    lifetime_s: float = 4.0  # With no pose that carries it.
+    lifetime_s: float = 4.0  # With no pose that carries it,
+    reckoned_lifetime_s: float = 20.0  # and the same while the handset's sensors do.
+    pose_heading_sigma_deg: float = 2.0
+    turning_deg: float = 35.0  # With no gyroscope, the deviation of the turn in a second.
     max_tracks: int = 4
     first_speed_m_s: float = 2.0  # The deviation of a velocity that is not known yet. A courier rides at 7 m/s.
     swerve_m_s: float = 0.7  # That of the change in velocity between two poses: stops, corners and U-turns.
@@ -58,29 +61,45 @@ class Measurement:
     proof: float
     inliers: int
     strength: Strength = Strength.CARRYING
+    level_m: float = 0.0  # The survey's height there, which tells passages above each other apart.
+
+    @property
+    def spot_m(self) -> Floats:
+        return np.append(self.position_m, self.level_m)
 
 
 @dataclass(frozen=True)
 class Track:
-    """As it stood at its last pose."""
+    """As it stood at its last pose, or when the handset's sensors last moved it. Its heading is the present one."""
 
     position_m: Floats
     velocity: Floats
     covariance: Floats  # (2, 2) of the position and the velocity along either axis.
+    level_m: float
     heading_deg: float
+    heading_sigma_deg: float
     proof: float
     inliers: int
     age_s: float = 0.0  # Since that pose.
     uncarried_s: float = 0.0  # Since the last one that carried it.
+    reckoned_s: float = 0.0  # The part of its age that the sensors have accounted for.
     source: int = -1  # Which of its frame's measurements that pose was.
 
     @property
+    def guessed_s(self) -> float:
+        return self.age_s - self.reckoned_s
+
+    @property
+    def spot_m(self) -> Floats:
+        return np.append(self.position_m, self.level_m)
+
+    @property
     def expected_m(self) -> Floats:
-        return np.asarray(self.position_m + self.velocity * self.age_s)
+        return np.asarray(self.position_m + self.velocity * self.guessed_s)
 
     @property
     def candidate(self) -> Candidate:
-        return Candidate(self.expected_m, self.heading_deg, 80 + 20 * self.age_s)
+        return Candidate(self.expected_m, self.level_m, self.heading_deg, 65 + self.heading_sigma_deg)
 
     @property
     def sigma_m(self) -> float:
@@ -88,14 +107,33 @@ class Track:
 
     def expected_covariance(self, options: TrackerOptions) -> Floats:
         """The velocity is taken to have changed all at once, just after the last pose, which is the worst case."""
-        share = min(self.age_s / options.usual_gap_s, 1 + self.age_s / options.swerving_s)
-        step = np.array([[1, self.age_s], [0, 1]])
+        share = min(self.guessed_s / options.usual_gap_s, 1 + self.guessed_s / options.swerving_s)
+        step = np.array([[1, self.guessed_s], [0, 1]])
         return np.asarray(step @ (self.covariance + np.diag([0, share * options.swerve_m_s**2])) @ step.T)
 
 
-def predict(tracks: Sequence[Track], elapsed_s: float, options: TrackerOptions) -> list[Track]:
-    aged = (replace(each, age_s=each.age_s + elapsed_s, uncarried_s=each.uncarried_s + elapsed_s) for each in tracks)
-    return [track for track in aged if track.uncarried_s <= options.lifetime_s]
+def predict(
+    tracks: Sequence[Track],
+    elapsed_s: float,
+    options: TrackerOptions,
+    sensed_deg: float = np.nan,
+    sigma_deg: float = 0.0,
+) -> list[Track]:
+    """`sensed_deg` is the heading that the handset's sensors give a proven track, if they are trusted."""
+    aged = []
+    for track in tracks:
+        heading = track.heading_deg, float(np.hypot(track.heading_sigma_deg, options.turning_deg * elapsed_s**0.5))
+        if np.isfinite(sensed_deg) and track.proof >= options.proven:
+            heading = sensed_deg, sigma_deg
+        turned = replace(track, heading_deg=heading[0], heading_sigma_deg=heading[1])
+        aged.append(replace(turned, age_s=track.age_s + elapsed_s, uncarried_s=track.uncarried_s + elapsed_s))
+    return aged
+
+
+def alive(tracks: Sequence[Track], is_reckoned: bool, options: TrackerOptions) -> list[Track]:
+    """`is_reckoned` is whether the handset's sensors carry the first."""
+    lifetimes_s = [options.reckoned_lifetime_s] * is_reckoned + [options.lifetime_s] * len(tracks)
+    return [track for track, most_s in zip(tracks, lifetimes_s, strict=False) if track.uncarried_s <= most_s]
 
 
 def _takes(track: Track, pose: Measurement, detour_m: Detour, options: TrackerOptions) -> bool:
@@ -106,15 +144,24 @@ def _takes(track: Track, pose: Measurement, detour_m: Detour, options: TrackerOp
     if pose.strength == Strength.IDLE or (pose.strength == Strength.WEAK and not may_steer):
         return False
     spare_m = float(reach_m + options.slack_m * (pose.strength == Strength.CARRYING) - gap_m)
-    if spare_m <= 0 or np.linalg.norm(pose.position_m - track.position_m) < options.same_pose_m:
+    if spare_m <= 0 or np.linalg.norm(pose.spot_m - track.spot_m) < options.same_pose_m:
         return spare_m > 0
     spare_m += options.corner_m
-    return detour_m(track.position_m, pose.position_m, spare_m) < spare_m
+    return detour_m(track.spot_m, pose.spot_m, spare_m) < spare_m
 
 
 def _started(pose: Measurement, options: TrackerOptions) -> Track:
     covariance = np.diag([pose.sigma_m, options.first_speed_m_s]) ** 2
-    return Track(pose.position_m, np.zeros(2), covariance, pose.heading_deg, pose.proof, pose.inliers)
+    return Track(
+        pose.position_m,
+        np.zeros(2),
+        covariance,
+        pose.level_m,
+        pose.heading_deg,
+        options.pose_heading_sigma_deg,
+        pose.proof,
+        pose.inliers,
+    )
 
 
 def _continued(track: Track, pose: Measurement, change: float, options: TrackerOptions) -> Track:
@@ -130,7 +177,9 @@ def _continued(track: Track, pose: Measurement, change: float, options: TrackerO
         track.expected_m + gains[0] * innovation_m,
         track.velocity + gains[1] * innovation_m,
         covariance - np.outer(gains, covariance[0]),
+        pose.level_m,
         pose.heading_deg,
+        options.pose_heading_sigma_deg,
         max(pose.proof, kept * track.proof + news * pose.proof),
         pose.inliers,
         uncarried_s=0.0 if pose.strength == Strength.CARRYING else track.uncarried_s,
@@ -152,7 +201,7 @@ def update(
     waiting, moved, used = list(tracks), list[Track](), list[Measurement]()
     for source, pose in sorted(enumerate(poses), key=lambda each: _rank(each[1], options), reverse=True):
         same_m = options.same_pose_m + 2 * pose.sigma_m
-        if same := [at for at, other in enumerate(used) if np.linalg.norm(pose.position_m - other.position_m) < same_m]:
+        if same := [at for at, other in enumerate(used) if np.linalg.norm(pose.spot_m - other.spot_m) < same_m]:
             moved[same[0]] = replace(moved[same[0]], inliers=max(moved[same[0]].inliers, pose.inliers))
             continue
         taking = (each for each in waiting if _takes(each, pose, detour_m, options))

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from alleyfix.arrays import Floats
-from alleyfix.fixes import Attitude, State
+from alleyfix.fixes import State
 from alleyfix.localisation.place_filter import Peak
+from alleyfix.localisation.runs import Run, RunOptions
 from alleyfix.localisation.tracker import Track, TrackerOptions
 from alleyfix.maps.site import Site
 
@@ -27,13 +28,12 @@ class VerdictOptions:
     ample_proofs: float = 3.0
     rival_share: float = 0.5  # Of the best track's proof, for another to make the answer ambiguous.
     fitting_inliers: int = 20  # With this many the picture fits, be it only as well as at a twin.
-    coast_s: float = 2.0  # The longest that a position is carried by motion alone.
+    coast_s: float = 2.0  # The longest that a position is carried by its velocity alone.
+    max_heading_sigma_deg: float = 60.0  # A heading that is known less well is not given.
+    same_picture: float = 0.02  # The change, from 0 to 1, below which a picture is not a new one.
     coast_m_s: float = 1.2  # With no 3D points: the radius grows at a walking pace meanwhile.
     sure: float = 0.9  # The belief that a position needs,
     plausible: float = 0.15  # and that a rival needs.
-    convincing_log: float = 2.5  # The likeness that starts a run of fixes,
-    held_s: float = 20.0  # which a milder one continues within this time.
-    slow_m_s: float = 0.6  # Half a usual walking pace.
     spacings_in_radius: float = 2.0  # Retrieval cannot tell nearer photos apart.
 
 
@@ -43,7 +43,10 @@ class Verdict:
     candidates_m: Sequence[Floats]  # Best first. In the states that have a position, the first is that position.
     heading_deg: float | None = None
     radius_m: float | None = None
-    attitude: Attitude | None = None
+
+    @property
+    def has_position(self) -> bool:
+        return self.state in (State.FIXED, State.COASTING)
 
 
 def _others(first: Sequence[Floats], peaks: Sequence[Peak]) -> list[Floats]:
@@ -65,15 +68,19 @@ def by_geometry(
     if tracks and (best := tracks[0]).proof >= proven:
         rivalling = options.rival_share * (proven if best.age_s else best.proof)  # A coasting track yields sooner.
         rivals = [track for track in seen if track is not best and track.proof > rivalling]
-        variance_m2 = best.expected_covariance(tracking)[0, 0] + (options.pose_factor**2 - 1) * best.sigma_m**2
+        variance_m2 = (
+            best.expected_covariance(tracking)[0, 0]
+            + (not best.reckoned_s) * (options.pose_factor**2 - 1) * best.sigma_m**2
+        )
         own_m = options.pose_floor_m + RADIUS_SIGMAS * variance_m2**0.5
         if rivals:
             return Verdict(State.AMBIGUOUS, [track.expected_m for track in (best, *rivals)])
         max_sigma_m = np.interp(best.proof / proven, (1, options.ample_proofs), options.max_sigma_m)
-        is_sharp = best.sigma_m <= max_sigma_m and own_m <= options.max_pose_radius_m
-        if is_sharp and (best.age_s == 0 or (may_coast and best.age_s <= options.coast_s)):
-            radius_m = float(np.hypot(own_m, site.radius_m(site.nearest(best.position_m)[0])))
-            return Verdict(State.COASTING if best.age_s else State.FIXED, [best.expected_m], best.heading_deg, radius_m)
+        is_sharp = (best.reckoned_s or best.sigma_m <= max_sigma_m) and own_m <= options.max_pose_radius_m
+        if is_sharp and (best.age_s == 0 or (may_coast and best.guessed_s <= options.coast_s)):
+            radius_m = float(np.hypot(own_m, site.radius_m(site.nearest(best.position_m, best.level_m)[0])))
+            heading_deg = best.heading_deg if best.heading_sigma_deg <= options.max_heading_sigma_deg else None
+            return Verdict(State.COASTING if best.age_s else State.FIXED, [best.expected_m], heading_deg, radius_m)
         return Verdict(State.LOST, _others([best.expected_m], peaks))
     fitting = [track.position_m for track in seen if track.inliers >= options.fitting_inliers]
     if len(fitting) >= 2:
@@ -87,25 +94,22 @@ def by_geometry(
     )
 
 
-def by_sequence(
+def by_views(
     site: Site,
     peaks: Sequence[Peak],
-    fit_log: float,
-    change: float,
-    unfixed_s: float,
+    run: Run,
     heading_deg: float | None,
+    running: RunOptions,
     *,
     options: VerdictOptions,
 ) -> Verdict:
-    """On a map with no 3D points. `fit_log` is this frame's evidence for the best peak, weighed by its `change`."""
-    # A stranger's street can resemble one surveyed place mildly, frame after frame. So only a plain likeness starts
-    # a run, or keeps one going whose pictures move on while its place does not.
+    """Where there are no 3D points, the filter says where, and the run whether that is proven."""
     best = peaks[0]
-    stall = change * max(0.0, 1 - best.speed_m_s / options.slow_m_s)
-    supported = fit_log > options.convincing_log * (stall * change if unfixed_s <= options.held_s else 1)
-    if best.chance >= options.sure and (supported or unfixed_s <= options.coast_s):
+    reach_m = running.reach_spacings * site.spacing_m + running.reach_m_s * run.age_s
+    is_held = run.age_s <= options.coast_s and np.linalg.norm(best.position_m - run.position_m) <= reach_m
+    if best.chance >= options.sure and run.proof >= running.proven and is_held and not run.is_receding:
         parts_m = [RADIUS_SIGMAS * best.sigma_m, options.spacings_in_radius * site.spacing_m, site.radius_m(best.place)]
-        radius_m = float(np.linalg.norm(parts_m)) + (0 if supported else options.coast_m_s * unfixed_s)
-        return Verdict(State.FIXED if supported else State.COASTING, [best.position_m], heading_deg, radius_m)
+        radius_m = float(np.linalg.norm(parts_m)) + options.coast_m_s * run.age_s
+        return Verdict(State.COASTING if run.age_s else State.FIXED, [best.position_m], heading_deg, radius_m)
     torn = sum(peak.chance >= options.plausible for peak in peaks) >= 2
     return Verdict(State.AMBIGUOUS if torn else State.LOST, [peak.position_m for peak in peaks[:3]])

@@ -64,7 +64,7 @@ class Hypothesis:
 
 def _in_view(site: Site, cloud: Cloud, candidate: Candidate, options: VerificationOptions) -> dict[int, Observations]:
     """By surveyed frame, what the camera might see."""
-    places, _ = site.around(site.nearest(candidate.position_m)[0])
+    places, _ = site.around(site.nearest(candidate.position_m, candidate.level_m)[0])
     places = places[np.argsort(np.linalg.norm(site.places_m[places] - candidate.position_m, axis=1))[: options.frames]]
     in_view = {}
     for place in places.tolist():
@@ -88,9 +88,15 @@ def _matched(features: QueryFeatures, parts: list[Observations], ratio: float) -
     return own[kept], rows[kept], similarities[kept]
 
 
-def _fault(site: Site, solution: Solution, options: VerificationOptions) -> str:
-    place, sideways_m = site.nearest(solution.pose.centre_m)
-    height_gap_m = abs(solution.pose.centre_m[2] - site.version.frames["position_m"][place, 2])
+def _place(site: Site, centre_m: Floats, candidate: Candidate, options: VerificationOptions) -> int:
+    """On the candidate's level, unless the pose is clearly above or below it."""
+    is_level = abs(centre_m[2] - candidate.level_m) <= options.max_height_gap_m
+    return site.nearest(centre_m, candidate.level_m if is_level else centre_m[2])[0]
+
+
+def _fault(site: Site, place: int, solution: Solution, options: VerificationOptions) -> str:
+    sideways_m = np.linalg.norm(solution.pose.centre_m[:2] - site.places_m[place])
+    height_gap_m = abs(solution.pose.centre_m[2] - site.level_m(place))
     if sideways_m > max(options.max_sideways_m, options.max_sideways_spacings * site.spacing_m):
         return f"it is {sideways_m:.0f} m from the survey's path"
     if height_gap_m > options.max_height_gap_m:
@@ -138,7 +144,7 @@ def verify(
     # One wall that matches only roughly may be the next house, which gives twice as many by chance.
     chance *= 1 + (1 - beyond) * float(np.interp(np.median(similarities[fits]), cloud.model.wall_likeness, (1, 0)))
     support = Support(pixels[fits], likeness > cloud.twins[seen.numbers[fits]], firm, trust, chance)
-    place, _ = site.nearest(solution.pose.centre_m)
+    place = _place(site, solution.pose.centre_m, candidate, options)
     is_poster = framed and fits.sum() >= options.proof.ample_inliers  # Fewer may lie in the middle by chance.
-    fault = POSTER if is_poster else _fault(site, solution, options)
+    fault = POSTER if is_poster else _fault(site, place, solution, options)
     return Hypothesis(cloud, matches, solution, place, seen[fits], frames[fits], support, fault)

@@ -9,7 +9,11 @@ def _is_suspect(search: Search, layer: Layer) -> bool:
     options, found = search.options.zoom, search.settled
     if not found:
         return search.was_proven or any(each.cloud is layer.cloud and search.proof(each) for each in search.found)
-    if not search.was_proven or np.linalg.norm(found.position_m - search.before[0].expected_m) > options.jump_m:
+    if (
+        not search.was_proven
+        or search.odometer.zoomed != 1
+        or np.linalg.norm(found.position_m - search.before[0].expected_m) > options.jump_m
+    ):
         return True
     is_poorer = search.tracks()[0].inliers < options.poorer * search.before[0].inliers
     return is_poorer or found.solution.focal_pull > options.pull_sigmas
@@ -20,7 +24,7 @@ def check_zoom(search: Search, layer: Layer) -> None:
     options, lenses = search.options.zoom, search.options.verification.pose.lens
     if not (search.lens.is_settled(lenses) and search.query.is_legible and _is_suspect(search, layer)):
         return
-    other = Search(search.site, search.query, search.lens.zoomed(lenses), search.options, search.before, search.change)
+    other = search.afresh(search.lens.zoomed(lenses))
     own = [each for each in [*search.found, *search.rejected] if each.cloud is layer.cloud]
     other.check(layer, [search.before[0].candidate] if search.was_proven else map(search.candidate_at, own[:1]))
     most = max([search.options.tracker.solid_inliers, *(len(each.inliers) for each in own)])

@@ -44,7 +44,7 @@ class EncoderId(Stored):
 
 
 class FeatureSet(Stored):
-    """A kind of local features that the map has 3D points of."""
+    """A kind of local features that the map is searched by."""
 
     name: str
     focal_px: float  # The usual focal length of the pictures in which they were found.
@@ -85,6 +85,7 @@ class Manifest(Stored):
     heading_sigma_deg: float = 0.0  # How well the map knows north.
     encoder: EncoderId
     features: list[FeatureSet] = []
+    view_features: FeatureSet | None = None  # On a map with no 3D points: the kind that its views are matched by.
     options: dict[str, JsonValue]
     captures: list[Capture]
     descriptor_sets: dict[str, DescriptorSet]

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from alleyfix.arrays import Floats, Pixels
 from alleyfix.errors import InputError
+from alleyfix.features.models import SIFT, LocalFeatures
 from alleyfix.files import sha256_of
+from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.geometry import Geometry
 from alleyfix.maps.imagery import Imagery
 from alleyfix.maps.manifest import FORMAT_VERSION, PLAIN, Calibration, Manifest
@@ -61,7 +63,7 @@ class MapVersion(Geometry):
             self._verified.add(name)
 
     def verify(self, large: bool = True) -> None:
-        """Check every file that serving reads, which the imagery is not."""
+        """Check every file but the imagery, which is large, and is read only where there are no 3D points."""
         for name in self.manifest.files.keys() - {capture.imagery for capture in self.manifest.captures}:
             if large or self.manifest.files[name].size_bytes <= LARGE_BYTES:
                 self._check(name)
@@ -73,6 +75,14 @@ class MapVersion(Geometry):
     @property
     def calibration(self) -> Calibration:
         return self.manifest.descriptor_sets[PLAIN].calibration or NO_PLACE_TO_COMPARE
+
+    @property
+    def local_features(self) -> LocalFeatures:
+        """The kind that the views are matched by."""
+        if self.clouds:
+            return self.clouds[0].local_features
+        own = self.manifest.view_features
+        return Cloud(own, self.path).local_features if own else LocalFeatures(SIFT)
 
     def descriptors(self, descriptor_set: str) -> Floats:
         return self.array(self.manifest.descriptor_sets[descriptor_set].descriptors)

@@ -49,11 +49,12 @@ class Router:
     def _place(self, row: int) -> LatLon:
         return self.site.version.origin.place(self.site.version.frames["position_m"][row])
 
-    def _snapped(self, place: LatLon) -> int:
+    def _snapped(self, place: LatLon, height_m: float | None = None) -> int:
         if not (abs(place.lat) <= 90 and abs(place.lon) <= 180):
             raise InputError("a place is not on Earth")
         position_m = self.site.version.origin.local([place.lat, place.lon, np.nan])
-        row, gap_m = self.site.nearest(position_m)
+        level_m = None if height_m is None else self.site.version.origin.local([place.lat, place.lon, height_m])[2]
+        row, gap_m = self.site.nearest(position_m, level_m)
         if (gap_m := float(np.hypot(gap_m, position_m[2]))) > max(MAX_SNAP_M, 2 * self.site.spacing_m):
             raise InputError(
                 f"{place.lat:.6f}, {place.lon:.6f} is {gap_m:.0f} m from any surveyed alley; is it WGS 84?"
@@ -71,9 +72,9 @@ class Router:
         reaches_m = CLOSED_REACH_M + np.where(gaps_m <= RESURVEY_M, gaps_m, 0)
         return {row for rows in self.site.tree.query_ball_point(points_m, reaches_m) for row in rows}
 
-    def route(self, start: LatLon, end: LatLon) -> Route:
+    def route(self, start: LatLon, end: LatLon, start_height_m: float | None = None) -> Route:
         """A closed alley is used only to leave it or to reach a door in it, and then for as short a way as can be."""
-        first, last = self._snapped(start), self._snapped(end)
+        first, last = self._snapped(start, start_height_m), self._snapped(end)
         closed = [self._closed_rows(closure) for closure in self.closures]
         barred = set().union(*(rows for rows in closed if not rows & {first, last}))
         shunned = set().union(*closed)

@@ -2,6 +2,7 @@
 
 import math
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
@@ -51,17 +52,26 @@ def place_from(message: common_pb2.Wgs84) -> LatLon:
 
 def hints_message(hints: Hints) -> geo_pb2.Hints:
     gps = place_message(hints.gps) if hints.gps else None
-    return geo_pb2.Hints(gps=gps, gps_accuracy_m=hints.gps_accuracy_m, compass_deg=hints.compass_deg, steps=hints.steps)
+    gravity = hints.gravity and dict(zip(("right", "down", "forward"), hints.gravity, strict=True))
+    fields: dict[str, Any] = vars(hints) | {"gps": gps, "gravity": gravity}
+    return geo_pb2.Hints(**fields)
 
 
 def hints_from(message: geo_pb2.Hints) -> Hints:
     """A sensor that reports nonsense counts as absent: it must not cost the walk its camera."""
     has_gps = message.HasField("gps") and abs(message.gps.lat_deg) <= 90 and abs(message.gps.lon_deg) <= 180
+    gravity, heading_deg = (
+        (message.gravity.right, message.gravity.down, message.gravity.forward),
+        message.relative_heading_deg,
+    )
     return Hints(
         place_from(message.gps) if has_gps else None,
         message.gps_accuracy_m if 0 < message.gps_accuracy_m < 1e6 else None,
         message.compass_deg if message.HasField("compass_deg") and abs(message.compass_deg) <= 720 else None,
         message.steps if message.HasField("steps") else None,
+        heading_deg if message.HasField("relative_heading_deg") and abs(heading_deg) < 1e9 else None,
+        gravity if 1e-3 < math.hypot(*gravity) < 1e6 else None,
+        message.zoom if 0.1 <= message.zoom <= 100 else None,
     )
 
 

@@ -149,7 +149,7 @@ Global___QueryOptions: _TypeAlias = QueryOptions  # noqa: Y015
 
 @_typing.final
 class Hints(_message.Message):
-    """What the phone's other sensors say. They order the search, and never outweigh the camera."""
+    """What the phone's other sensors say. None of them outweighs the camera."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -157,14 +157,25 @@ class Hints(_message.Message):
     GPS_ACCURACY_M_FIELD_NUMBER: _builtins.int
     COMPASS_DEG_FIELD_NUMBER: _builtins.int
     STEPS_FIELD_NUMBER: _builtins.int
+    RELATIVE_HEADING_DEG_FIELD_NUMBER: _builtins.int
+    GRAVITY_FIELD_NUMBER: _builtins.int
+    ZOOM_FIELD_NUMBER: _builtins.int
     gps_accuracy_m: _builtins.float
     """As the receiver states it; 20 if absent."""
     compass_deg: _builtins.float
     """Where the camera faces, clockwise from true north."""
     steps: _builtins.int
     """A running count."""
+    relative_heading_deg: _builtins.float
+    """Where the camera faces, clockwise from any direction that stays put, as a gyroscope gives it. It may drift."""
+    zoom: _builtins.float
+    """The factor by which the picture is magnified. A stated focal length includes it already."""
     @_builtins.property
     def gps(self) -> _common_pb2.Wgs84: ...
+    @_builtins.property
+    def gravity(self) -> Global___Vector:
+        """Towards the ground, in any unit."""
+
     def __init__(
         self,
         *,
@@ -172,25 +183,63 @@ class Hints(_message.Message):
         gps_accuracy_m: _builtins.float | None = ...,
         compass_deg: _builtins.float | None = ...,
         steps: _builtins.int | None = ...,
+        relative_heading_deg: _builtins.float | None = ...,
+        gravity: Global___Vector | None = ...,
+        zoom: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_compass_deg", b"_compass_deg", "_gps_accuracy_m", b"_gps_accuracy_m", "_steps", b"_steps", "compass_deg", b"compass_deg", "gps", b"gps", "gps_accuracy_m", b"gps_accuracy_m", "steps", b"steps"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_compass_deg", b"_compass_deg", "_gps_accuracy_m", b"_gps_accuracy_m", "_relative_heading_deg", b"_relative_heading_deg", "_steps", b"_steps", "_zoom", b"_zoom", "compass_deg", b"compass_deg", "gps", b"gps", "gps_accuracy_m", b"gps_accuracy_m", "gravity", b"gravity", "relative_heading_deg", b"relative_heading_deg", "steps", b"steps", "zoom", b"zoom"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_compass_deg", b"_compass_deg", "_gps_accuracy_m", b"_gps_accuracy_m", "_steps", b"_steps", "compass_deg", b"compass_deg", "gps", b"gps", "gps_accuracy_m", b"gps_accuracy_m", "steps", b"steps"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_compass_deg", b"_compass_deg", "_gps_accuracy_m", b"_gps_accuracy_m", "_relative_heading_deg", b"_relative_heading_deg", "_steps", b"_steps", "_zoom", b"_zoom", "compass_deg", b"compass_deg", "gps", b"gps", "gps_accuracy_m", b"gps_accuracy_m", "gravity", b"gravity", "relative_heading_deg", b"relative_heading_deg", "steps", b"steps", "zoom", b"zoom"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__compass_deg: _TypeAlias = _typing.Literal["compass_deg"]  # noqa: Y015
     _WhichOneofArgType__compass_deg: _TypeAlias = _typing.Literal["_compass_deg", b"_compass_deg"]  # noqa: Y015
     _WhichOneofReturnType__gps_accuracy_m: _TypeAlias = _typing.Literal["gps_accuracy_m"]  # noqa: Y015
     _WhichOneofArgType__gps_accuracy_m: _TypeAlias = _typing.Literal["_gps_accuracy_m", b"_gps_accuracy_m"]  # noqa: Y015
+    _WhichOneofReturnType__relative_heading_deg: _TypeAlias = _typing.Literal["relative_heading_deg"]  # noqa: Y015
+    _WhichOneofArgType__relative_heading_deg: _TypeAlias = _typing.Literal["_relative_heading_deg", b"_relative_heading_deg"]  # noqa: Y015
     _WhichOneofReturnType__steps: _TypeAlias = _typing.Literal["steps"]  # noqa: Y015
     _WhichOneofArgType__steps: _TypeAlias = _typing.Literal["_steps", b"_steps"]  # noqa: Y015
+    _WhichOneofReturnType__zoom: _TypeAlias = _typing.Literal["zoom"]  # noqa: Y015
+    _WhichOneofArgType__zoom: _TypeAlias = _typing.Literal["_zoom", b"_zoom"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__compass_deg) -> _WhichOneofReturnType__compass_deg | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__gps_accuracy_m) -> _WhichOneofReturnType__gps_accuracy_m | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__relative_heading_deg) -> _WhichOneofReturnType__relative_heading_deg | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__steps) -> _WhichOneofReturnType__steps | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__zoom) -> _WhichOneofReturnType__zoom | None: ...
 
 Global___Hints: _TypeAlias = Hints  # noqa: Y015
+
+@_typing.final
+class Vector(_message.Message):
+    """In the axes of the upright picture."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RIGHT_FIELD_NUMBER: _builtins.int
+    DOWN_FIELD_NUMBER: _builtins.int
+    FORWARD_FIELD_NUMBER: _builtins.int
+    right: _builtins.float
+    down: _builtins.float
+    forward: _builtins.float
+    def __init__(
+        self,
+        *,
+        right: _builtins.float = ...,
+        down: _builtins.float = ...,
+        forward: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["down", b"down", "forward", b"forward", "right", b"right"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Vector: _TypeAlias = Vector  # noqa: Y015
 
 @_typing.final
 class Camera(_message.Message):
@@ -853,6 +902,9 @@ class RouteRequest(_message.Message):
     MAP_FIELD_NUMBER: _builtins.int
     START_FIELD_NUMBER: _builtins.int
     END_FIELD_NUMBER: _builtins.int
+    START_HEIGHT_M_FIELD_NUMBER: _builtins.int
+    start_height_m: _builtins.float
+    """From the last fix's attitude. Where passages lie above each other, a route otherwise starts on the lowest."""
     @_builtins.property
     def map(self) -> _common_pb2.MapRef: ...
     @_builtins.property
@@ -865,12 +917,15 @@ class RouteRequest(_message.Message):
         map: _common_pb2.MapRef | None = ...,
         start: _common_pb2.Wgs84 | None = ...,
         end: _common_pb2.Wgs84 | None = ...,
+        start_height_m: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "map", b"map", "start", b"start"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_start_height_m", b"_start_height_m", "end", b"end", "map", b"map", "start", b"start", "start_height_m", b"start_height_m"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["end", b"end", "map", b"map", "start", b"start"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_start_height_m", b"_start_height_m", "end", b"end", "map", b"map", "start", b"start", "start_height_m", b"start_height_m"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__start_height_m: _TypeAlias = _typing.Literal["start_height_m"]  # noqa: Y015
+    _WhichOneofArgType__start_height_m: _TypeAlias = _typing.Literal["_start_height_m", b"_start_height_m"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__start_height_m) -> _WhichOneofReturnType__start_height_m | None: ...
 
 Global___RouteRequest: _TypeAlias = RouteRequest  # noqa: Y015
 

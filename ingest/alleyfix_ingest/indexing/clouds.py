@@ -29,6 +29,13 @@ def _focal_px(work: Reconstruction, shot: int, model: FeatureModel) -> float:
     )
 
 
+def feature_set(work: Reconstruction, model: FeatureModel, focal_px: float) -> tuple[FeatureSet, dict[str, Path]]:
+    """And its network's file, if it has one."""
+    network = {f"networks/{model.name}.onnx": path} if model.url and (path := work.local_features.network) else {}
+    name = next(iter(network), None)
+    return FeatureSet(name=model.name, focal_px=focal_px, weights_sha256=model.sha256, network=name), network
+
+
 def triangulated(work: Reconstruction, placement: Placement) -> tuple[list[FeatureSet], dict[str, Path]]:
     """The kinds of features that gave points, and their files."""
     sets, files, chosen = list[FeatureSet](), dict[str, Path](), work.local_features
@@ -39,16 +46,11 @@ def triangulated(work: Reconstruction, placement: Placement) -> tuple[list[Featu
         write = partial(write_points, work, placement.shots, cameras, features)
         inputs = [features.folder, digest(placement.shots, cameras.shots, cameras.world_from_cam, cameras.centres)]
         stage = work.stages.run("points", inputs, write, work.options.points, work.options.tracks)
-        found = FeatureSet(
-            name=model.name,
-            focal_px=float(np.median([_focal_px(work, shot, model) for shot in shots])),
-            weights_sha256=model.sha256,
-            network=f"networks/{model.name}.onnx" if model.url else None,
-        )
+        found, network = feature_set(work, model, float(np.median([_focal_px(work, shot, model) for shot in shots])))
         own = outputs(stage, (cloud := Cloud(found, files.__getitem__)).prefix)
         if any(name.endswith(".npy") for name in own):
             sets.append(cloud.features)
-            files |= own | ({found.network: chosen.network} if found.network and chosen.network else {})
+            files |= own | network
     return sets, files
 
 

@@ -32,7 +32,7 @@ class ViewOptions:
 
 def spaced_rows(frames: Records, spacing_m: float) -> list[int]:
     """Frames in order, each passed over if one already taken is this near."""
-    tree, covered, rows = KDTree(frames["position_m"][:, :2]), np.zeros(len(frames), bool), []
+    tree, covered, rows = KDTree(frames["position_m"]), np.zeros(len(frames), bool), []
     for row, position_m in enumerate(tree.data):
         if not covered[row]:
             rows.append(row)

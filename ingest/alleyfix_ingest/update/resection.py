@@ -76,7 +76,9 @@ class Resector:
 
         def look(search: Search, layer: Layer, cam_from_view: Floats) -> None:
             heading_deg = float(angles_of(world_from_cam @ cam_from_view)[0])
-            search.check(layer, [Candidate(centre_m[:2], heading_deg, self._options.candidates.spread_deg)])
+            search.check(
+                layer, [Candidate(centre_m[:2], centre_m[2], heading_deg, self._options.candidates.spread_deg)]
+            )
 
         return next(iter(_pooled(self._by_view(shot, cam_from_level, look))), None)
 

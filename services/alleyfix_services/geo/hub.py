@@ -13,7 +13,6 @@ from alleyfix.fixes import Coordinates, Fix, MapRef, Method
 from alleyfix.localisation.localiser import Localiser
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.retrieval import REPORTED_MATCHES, Neighbours, baseline_fix
-from alleyfix.localisation.search import layers_of
 from alleyfix.localisation.walk_state import WalkState
 from alleyfix.maps.catalog import ByVersion, Catalog
 from alleyfix.maps.site import Site
@@ -24,7 +23,6 @@ from alleyfix.navigation.operations import Operations
 from alleyfix.navigation.router import Router
 from alleyfix.navigation.routes import Found
 from alleyfix.rpc.encoding import EncoderClient
-from alleyfix.signs import Reading
 from alleyfix.timing import timing_with
 from alleyfix_services.geo.cache import Cache
 from alleyfix_services.geo.dispatch.live import Live
@@ -45,16 +43,13 @@ def frame_pixels(image: bytes) -> Pixels:
 
 
 class _Primed:
-    """For one of several sites that are tried on a frame. Reading its signs again for each would take too long."""
+    """For one of several sites that are tried on a frame, whose nearest views were found together."""
 
     def __init__(self, retriever: Retriever, nearest: Neighbours) -> None:
-        self.landmarks, self._nearest = retriever.landmarks, nearest
+        self.landmarks, self.read, self._nearest = retriever.landmarks, retriever.read, nearest
 
     def nearest(self, pixels: Pixels, count: int) -> Neighbours:
         return self._nearest
-
-    def read(self, pixels: Pixels) -> list[Reading]:
-        return []
 
 
 class Hub:
@@ -72,13 +67,13 @@ class Hub:
     ) -> None:
         self.catalog, self.cache, self.guard, self.workers = catalog, cache, guard, Workers(workers)
         self.site = ByVersion(catalog, lambda ref: Site(catalog.resolve(ref)[1]))
-        self.layers = ByVersion(catalog, lambda ref: layers_of(catalog.resolve(ref)[1], provider))
         self.retriever = ByVersion(catalog, lambda ref: Retriever(ref, catalog.resolve(ref)[1], encoder, index))
+        self.localiser = ByVersion(catalog, lambda ref: Localiser.of(self.site(ref), self.retriever(ref), provider))
 
     def prepare(self, ref: MapRef) -> None:
         """Load a version everywhere, so that its first frame is as quick as any."""
         self.site(ref).around(0)
-        self.layers(ref)
+        self.localiser(ref)
         self.retriever(ref).warm_up()
 
     def in_turn(self, work: Callable[[], Result]) -> Result:
@@ -101,10 +96,9 @@ class Hub:
         if method == Method.RETRIEVAL:
             fix = baseline_fix(site.version, nearest or retriever.nearest(query.pixels, REPORTED_MATCHES))
         else:
+            localiser = replace(self.localiser(ref), retrieval=_Primed(retriever, nearest) if nearest else retriever)
             with timed("localise"), timing_with(timed):
-                fix, state = Localiser(
-                    site, _Primed(retriever, nearest) if nearest else retriever, self.layers(ref)
-                ).step(state, query)
+                fix, state = localiser.step(state, query)
         FRAMES.labels(fix.state).inc()
         if system:
             converted = tuple(Coordinates(system.name, *system.from_wgs84(place)) for place in fix.candidates)

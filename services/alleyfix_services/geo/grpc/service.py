@@ -132,7 +132,8 @@ class GeoService(geo_pb2_grpc.GeoServiceServicer):
 
     def Route(self, request: geo_pb2.RouteRequest, context: grpc.ServicerContext) -> geo_pb2.RouteResponse:
         router = self._hub.router(self._resolve(request.map)[0])
-        return wire.route_message(router.route(wire.place_from(request.start), wire.place_from(request.end)))
+        height_m = request.start_height_m if request.HasField("start_height_m") else None
+        return wire.route_message(router.route(wire.place_from(request.start), wire.place_from(request.end), height_m))
 
 
 def _method(options: geo_pb2.QueryOptions) -> Method:

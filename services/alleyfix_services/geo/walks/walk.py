@@ -1,6 +1,7 @@
 """One walk over a server's sites: which site it is on, its state there, and its copy in the shared cache."""
 
 import math
+import time
 from contextlib import suppress
 from zipfile import BadZipFile
 
@@ -28,12 +29,18 @@ class Walk:
         self.refs = [ref for ref, _ in hub.catalog.current()] if is_open else [hub.catalog.resolve(wanted)[0]]
         self.ref = None if is_open else self.refs[0]  # Where it is, or last was.
         self._states: dict[MapRef, WalkState] = {}
+        self._answered_s = math.inf  # On the wall clock, which replicas share.
         if key and (stored := hub.cache.get(key)):
-            header, _, packed = stored.partition(b"\n")
+            header, _, rest = stored.partition(b"\n")
+            answered, _, packed = rest.partition(b"\n")
             for ref in self.refs:
                 if header == _header(ref):
                     with suppress(ValueError, KeyError, OSError, EOFError, BadZipFile):
-                        self._states[ref], self.ref = WalkState.from_bytes(packed), ref
+                        self._states[ref], self.ref, self._answered_s = (
+                            WalkState.from_bytes(packed),
+                            ref,
+                            float(answered),
+                        )
 
     @property
     def _state(self) -> WalkState:
@@ -42,29 +49,33 @@ class Walk:
     @property
     def time_s(self) -> float:
         """Of the last frame; NaN if there was none."""
-        return self._state.time_s
+        return self._state.timers.time_s
 
     def is_followed_at(self, time_s: float) -> bool:
         """Whether a frame of that time is likely to be fixed without a search."""
-        return self._state.unfixed_s + abs(time_s - self.time_s) <= FOLLOWED_S
+        return self._state.timers.unfixed_s + abs(time_s - self.time_s) <= FOLLOWED_S
 
     def step(self, frame: WalkFrame) -> Fix:
         sites: dict[MapRef, Neighbours | None]
-        if self.ref and (len(self.refs) == 1 or self._state.unfixed_s < LEFT_THE_SITE_S):
+        waited_s = max(0.0, time.time() - self._answered_s)
+        if self.ref and (len(self.refs) == 1 or self._state.timers.unfixed_s < LEFT_THE_SITE_S):
             sites = {self.ref: None}
         else:
             sites = likely_sites(self._hub, self.refs, frame, 1 if self._method == Method.RETRIEVAL else VERIFIED_SITES)
-        query = Query(frame.pixels, frame.time_s, frame.stated_camera, frame.hints)
+        query = Query(frame.pixels, frame.time_s, frame.stated_camera, frame.hints, waited_s)
         answers = {
             ref: self._hub.answer(ref, self._states.get(ref, WalkState()), query, self._method, self._crs, found)
             for ref, found in sites.items()
         }
         fix = _one_of([fix for fix, _ in answers.values()])
         self._states = {ref: state for ref, (_, state) in answers.items()}
+        self._answered_s = time.time()
         if fix.position:
             self.ref = fix.map
         if self._key and self.ref in self._states:
-            self._hub.cache.put(self._key, _header(self.ref) + b"\n" + self._state.to_bytes())
+            self._hub.cache.put(
+                self._key, b"%b\n%f\n%b" % (_header(self.ref), self._answered_s, self._state.to_bytes())
+            )
         return fix
 
 

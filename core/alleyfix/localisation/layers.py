@@ -1,0 +1,36 @@
+"""Which of a map's clouds a frame is sought in. Each has its own kind of local features, which cost time to find."""
+
+from collections.abc import Sequence
+
+from alleyfix.localisation.search import LandmarkSearch, Layer, Search
+from alleyfix.localisation.walk_state import WalkState
+from alleyfix.localisation.zoom import check_zoom
+
+
+def look(
+    search: Search, state: WalkState, layers: Sequence[Layer], landmarks: LandmarkSearch
+) -> tuple[WalkState, list[Layer]]:
+    """Where the tracks expect the frame, and then where the landmarks do. Also returns the layers that were used.
+
+    A walk keeps to the layer that last settled it. It tries the others now and then, or if it is lost in the dark.
+    """
+    options, (first, *others) = search.options, sorted(layers, key=lambda layer: layer.cloud.model.name != state.layer)
+    saved_s = min(state.timers.unswitched_s, options.search.switch_burst * options.search.seek_every_s)
+    if saved_s < options.search.seek_every_s and (search.was_proven or search.is_clear(first)):
+        others = []
+    used = [first]
+    search.check_tracks(first)
+    for layer in others if search.was_proven else ():
+        if not search.is_ample:
+            search.check_tracks(layer)
+            used.append(layer)
+    if not (search.was_proven and search.settled):  # A track is never first proven without a search for its rivals.
+        for layer in (first, *others):
+            if layer is first or not search.is_ample:
+                if layer not in used:
+                    search.check_tracks(layer)
+                    used.append(layer)
+                if options.switches.landmarks:
+                    search.check_landmarks(layer, landmarks)
+    check_zoom(search, first)
+    return state.timed(unswitched_s=max(0.0, saved_s - options.search.seek_every_s * (len(used) > 1))), used
