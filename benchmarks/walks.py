@@ -12,6 +12,7 @@ from PIL import Image
 
 from alleyfix.client import SENT_SIDE_PX
 from alleyfix.files import InputFile
+from alleyfix.fixes import Hints
 from alleyfix.formats.poses import Pose, PoseRow, read_poses
 from alleyfix.geometry.panoramas import cut_view
 from alleyfix.geometry.rotations import rotation_from
@@ -36,6 +37,14 @@ class Trial:
 
 def recorded(walk: Path, truth: Path) -> Frames:
     yield from zip(Walk([walk]).frames(SENT_SIDE_PX), read_poses(InputFile.at(truth)), strict=True)
+
+
+def with_motion(walk: Path, truth: Path) -> Frames:
+    """A village's walk, with what the phone's sensors made of it."""
+    readings = np.loadtxt(walk.with_suffix(".motion.csv"), delimiter=",", skiprows=1).tolist()
+    for (frame, row), (_, *gravity, heading_deg, steps, zoom) in zip(recorded(walk, truth), readings, strict=True):
+        hints = Hints(steps=int(steps), relative_heading_deg=heading_deg, gravity=tuple(gravity), zoom=zoom)
+        yield replace(frame, hints=hints), row
 
 
 def through_the_app(walk: Path, truth: Path) -> Frames:

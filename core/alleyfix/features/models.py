@@ -27,7 +27,11 @@ class FeatureModel:
     # Unrelated descriptors come this near by chance. A point with none nearer has no twin, however poor the match.
     chance_likeness: float
     chance_proof: tuple[float, float]  # Inliers with no twin that a look-alike wall gives: if blurred, and if sharp.
-    chance_inliers: float  # Between a frame and a view of another place, by two-view geometry.
+    # For two-view geometry: the pictures' diagonal; how many neighbours must bear a match out, within how many
+    # diagonals; and the inliers that a view of another place gives. At night, finer detail is mostly noise.
+    view_diagonal_px: int
+    neighbourhood: tuple[int, float]
+    chance_inliers: float
     # The median similarity of the inliers on a wall that is only built alike, and on the very same wall.
     wall_likeness: tuple[float, float] = (-1, 0)
     url: str = ""  # Empty where there are no weights.
@@ -46,7 +50,9 @@ SIFT = FeatureModel(
     tells_twins=True,
     chance_likeness=0.95,
     chance_proof=(5, 5),
-    chance_inliers=7,
+    view_diagonal_px=704,
+    neighbourhood=(2, 0.1),
+    chance_inliers=5,
 )
 DEFAULT_FEATURES = FeatureModel(
     name="edgepoint2",
@@ -58,6 +64,8 @@ DEFAULT_FEATURES = FeatureModel(
     tells_twins=False,
     chance_likeness=0.85,
     chance_proof=(10, 15),
+    view_diagonal_px=480,
+    neighbourhood=(4, 0.07),
     chance_inliers=12,
     wall_likeness=(0.92, 0.95),
     url=f"{EDGEPOINT2}/E64.pth",

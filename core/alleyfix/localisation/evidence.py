@@ -61,13 +61,13 @@ def _spreads(site: Site, neighbours: Neighbours) -> Floats:
     return (neighbours.similarities - calibration.wrong_level) / calibration.spread
 
 
-def spreads_at(site: Site, neighbours: Neighbours, place: int) -> float:
-    """Of the best view near a place, or of the worst that was retrieved."""
+def spreads_at(site: Site, neighbours: Neighbours, place: int) -> tuple[float, float]:
+    """Of the best view near a place, or else of the worst that was retrieved; and of the best of all."""
     is_near, spreads = (
         np.isin(site.version.views["frame"][neighbours.views], site.around(place)[0]),
         _spreads(site, neighbours),
     )
-    return float(spreads[is_near].max(initial=spreads.min()))
+    return float(spreads[is_near].max(initial=spreads.min())), float(spreads.max())
 
 
 def evidence_of(

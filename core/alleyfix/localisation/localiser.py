@@ -177,7 +177,7 @@ class Localiser:
         best, run = outcome.peaks[0], outcome.state.run
         if self._is_bare(best.place) and (match := search.best_near(best.place)):
             rival, chance = search.rival_inliers(best.place), self.views.model.chance_inliers
-            seen = runs.Resemblance(match.inliers, rival, chance, spreads_at(site, neighbours, best.place))
+            seen = runs.Resemblance(match.inliers, rival, chance, *spreads_at(site, neighbours, best.place))
             run = runs.update(run, best, seen, outcome.motion.change, site.spacing_m, options.run)
             outcome.state, outcome.view_match, outcome.resemblance = replace(outcome.state, run=run), match, seen
         heading_deg = candidates.heading_at(site, best.place, neighbours)
@@ -193,7 +193,7 @@ class Localiser:
             return followed.place, list(sign_check.by_pose(site, followed.place, pose, outcome.query.size, options))
         if (
             match
-            and outcome.state.run.age_s == 0
+            and match.inliers >= 2 * self.views.model.chance_inliers
             and sign_check.numbered_near(site, match.place, options.near_spacings * site.spacing_m, options)
         ):
             return match.place, list(

@@ -27,11 +27,8 @@ VIEW_SIDE_PX = 640
 class TwoViewOptions:
     """Lengths are in diagonals of the picture."""
 
-    diagonal_px: int = 480  # At night, finer detail is mostly noise.
-    # A match counts if so many others within this reach keep their offsets from it, to this share and this slack.
-    # Epipolar geometry alone is too loose a test: it lets a match lie anywhere on a line.
-    least_neighbours: int = 4
-    reach: float = 0.07
+    # A match counts only if its neighbours keep their offsets from it, to this share and this slack. Epipolar
+    # geometry alone is too loose a test: it lets a match lie anywhere on a line.
     offset_share: float = 0.3
     offset_slack: float = 0.004
     epipolar_error: float = 0.004
@@ -53,11 +50,12 @@ class ViewMatch:
         return len(self.pixels)
 
 
-def _coherent(first: Floats, second: Floats, options: TwoViewOptions) -> Bools:
+def _coherent(first: Floats, second: Floats, model: FeatureModel, options: TwoViewOptions) -> Bools:
+    least, reach = model.neighbourhood
     own, other = ((each @ np.array([1, 1j])).astype(np.complex64) for each in (first, second))
     gaps = abs(offsets := own[:, None] - own)
     agree = abs(offsets - (other[:, None] - other)) < options.offset_share * gaps + options.offset_slack
-    return np.asarray((agree & (gaps > 0) & (gaps < options.reach)).sum(1) >= options.least_neighbours)
+    return np.asarray((agree & (gaps > 0) & (gaps < reach)).sum(1) >= least)
 
 
 def _epipolar(first: Floats, second: Floats, options: TwoViewOptions) -> Bools:
@@ -89,8 +87,8 @@ class ViewMatcher:
     def _picture(self, view: int) -> Pixels:
         return self.version.view_pixels(view, VIEW_SIDE_PX)
 
-    def _find_features(self, view: int, diagonal_px: int) -> QueryFeatures:
-        return Query(self._picture(view)).features(self._extractor, diagonal_px)
+    def _find_features(self, view: int) -> QueryFeatures:
+        return Query(self._picture(view)).features(self._extractor, self.model.view_diagonal_px)
 
     def _scales(self, query: Query, place: int, options: TwoViewOptions) -> list[float]:
         """The view's focal length over the frame's. Two cameras that state none are taken to be alike."""
@@ -100,7 +98,7 @@ class ViewMatcher:
         return [1.0, theirs / ours] if abs(np.log(theirs / ours)) > np.log(options.other_lens) else [1.0]
 
     def match(self, query: Query, view: int, options: TwoViewOptions) -> ViewMatch:
-        ours, theirs = query.features(self._extractor, options.diagonal_px), self._features(view, options.diagonal_px)
+        ours, theirs = query.features(self._extractor, self.model.view_diagonal_px), self._features(view)
         with timed("matching"):
             place = int(self.version.views["frame"][view])
             pairs = mutual_match(ours.vectors, theirs.vectors)
@@ -109,6 +107,8 @@ class ViewMatcher:
             once = np.unique(first @ np.array([1, 1j]), return_index=True)[1]
             first, second = first[once], second[once]
             scales = self._scales(query, place, options)
-            kept = max((_coherent(scale * first, second, options) for scale in scales), key=np.count_nonzero)
+            kept = max(
+                (_coherent(scale * first, second, self.model, options) for scale in scales), key=np.count_nonzero
+            )
             kept[kept] = _epipolar(first[kept], second[kept], options)
         return ViewMatch(view, place, first[kept], second[kept])

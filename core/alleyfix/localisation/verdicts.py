@@ -107,7 +107,7 @@ def by_views(
     best = peaks[0]
     reach_m = running.reach_spacings * site.spacing_m + running.reach_m_s * run.age_s
     is_held = run.age_s <= options.coast_s and np.linalg.norm(best.position_m - run.position_m) <= reach_m
-    if best.chance >= options.sure and run.proof >= running.proven and is_held and not run.is_receding:
+    if best.chance >= options.sure and run.proof >= running.proven and is_held and not run.is_doubted:
         parts_m = [RADIUS_SIGMAS * best.sigma_m, options.spacings_in_radius * site.spacing_m, site.radius_m(best.place)]
         radius_m = float(np.linalg.norm(parts_m)) + options.coast_m_s * run.age_s
         return Verdict(State.COASTING if run.age_s else State.FIXED, [best.position_m], heading_deg, radius_m)
