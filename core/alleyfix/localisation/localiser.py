@@ -119,7 +119,7 @@ class Localiser:
         site, options, query, state = self.site, self.options, outcome.query, outcome.state
         lens = state.lens or Lens.prior(query.camera, state.shape, options.verification.pose.lens)
         search = outcome.search = Search(
-            site, query, lens, options, state.tracks, outcome.motion.change, state.odometer
+            site, query, lens, options, state.tracks, outcome.motion.change, state.odometer, state.sharpness
         )
         outcome.state, used = layers.look(search, state, self.layers, self.retrieval.landmarks)
         is_clear = not search.followed() and search.is_clear(used[0])
@@ -204,7 +204,7 @@ class Localiser:
     def _by_signs(self, outcome: Outcome) -> None:
         """However well the rest fits, a legible number that differs from the map's refuses the place."""
         options, state, query = self.options.signs, outcome.state, outcome.query
-        if state.timers.unfixed_s > self.options.tracker.lifetime_s:
+        if state.timers.unfixed_s > self.options.tracker.held_s:
             state = replace(state, is_confirmed=False)
         if not state.is_confirmed and state.timers.unchecked_s >= options.every_s and query.is_legible:
             place, expected = self._expected_signs(outcome)

@@ -20,8 +20,13 @@ class SearchOptions:
     """How hard to look for one frame."""
 
     rich_share: float = 0.25  # A picture with this share of the most features is rich in them.
+    # Frames that are mostly blurred show that the light is dim, and then the odd sharp one is noisy. So a frame counts
+    # as at most this much sharper than those of the last so many seconds.
+    dim_margin: float = 0.15
+    dim_memory_s: float = 4.0
     easy_inliers: int = 80  # After a frame with this many, the next is first sought
     ahead_deg: float = 60.0  # only this far to either side of its heading.
+    least_promise: float = 3.0  # A track with no proof is still followed if it has this much.
     features: int = 2000  # Of a large photo, the strongest so many are searched with.
     neighbours: int = 100  # Views retrieved.
     landmark_candidates: int = 3  # Places verified on the landmarks' votes,

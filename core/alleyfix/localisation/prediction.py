@@ -51,7 +51,9 @@ def _moved(
             moved = reckoning.advance(particles, tracks[0], stride, site, options.reckoning)
     if moved and moved[1].age_s > options.clock.usual_gap_s:  # Until then, the velocity says more than the steps.
         tracks[0] = moved[1]
-    return tracker.alive(tracks, moved is not None, options.tracker), moved[0] if moved else Reckoning()
+    if moved:
+        tracks[0] = replace(tracks[0], is_reckoned=True)
+    return tracker.alive(tracks, options.tracker), moved[0] if moved else Reckoning()
 
 
 def predict(before: WalkState, query: Query, site: Site, options: LocaliserOptions) -> tuple[WalkState, Motion]:
@@ -61,6 +63,8 @@ def predict(before: WalkState, query: Query, site: Site, options: LocaliserOptio
     motion = Motion(elapsed_s, query.change_from(before.digest), walked_m)
     lens, is_same_camera = _lens(before, query, sensors.zoomed, options)
     tracks, particles = _moved(before, sensors, elapsed_s, site, options)
+    kept = np.exp(-elapsed_s / options.search.dim_memory_s)
+    sharpness = np.nan_to_num(kept * before.sharpness + (1 - kept) * query.sharpness, nan=query.sharpness)
     predicted = replace(
         before,
         timers=replace(before.timers.later(elapsed_s), time_s=query.time_s, lag_s=lag_s),
@@ -72,6 +76,7 @@ def predict(before: WalkState, query: Query, site: Site, options: LocaliserOptio
         tracks=tuple(tracks),
         reckoning=particles,
         run=runs.predict(before.run, elapsed_s, options.run),
+        sharpness=before.sharpness if query.is_blank else float(sharpness),
         digest=query.digest,
     )
     return predicted, motion

@@ -12,8 +12,9 @@ from alleyfix.arrays import Bools, Floats
 class ProofOptions:
     """These were chosen on the synthetic villages, Paris and Castle."""
 
-    # The survey misses some twins. So each inlier that has one casts doubt on one that has none.
-    twin_leak: float = 0.2
+    # The survey misses some twins. So each inlier that has one casts doubt on one that has none: less
+    # in a blurred frame than in a sharp one, which matches more of a twin's fine detail.
+    twin_leak: tuple[float, float] = (0.1, 0.2)
     # A far point whose depth is vague fits a camera anywhere on the line to it, with a longer or a shorter lens. So it
     # proves nothing unless its depth is known to this share of its distance.
     firm_share: float = 0.025
@@ -22,6 +23,7 @@ class ProofOptions:
     least_distinctive: tuple[int, int] = (3, 8)  # for a blurred frame, and for a sharp one.
     # A pose with few inliers and no proof continues a track only if it is known this well: if blurred, and if sharp.
     carrying_sigma_m: tuple[float, float] = (0.8, 0.12)
+    least_carrying: int = 13  # With fewer inliers than this, it never does.
     # From proving nothing to counting in full: the share of the picture that fits, or the inliers off the main wall.
     coverage_ramp: tuple[float, float] = (0.3, 0.5)
     beyond_wall_ramp: tuple[int, int] = (3, 7)
@@ -33,6 +35,10 @@ class ProofOptions:
     frame_width: float = 0.02
     strays: float = 0.02
     most_framed: float = 0.4  # A fit that spans more of the picture is not taken for a poster.
+    # The promise of an inlier that cannot tell twins apart, against a distinctive one that can; and the share of
+    # it that is left on a single wall, where most false poses lie.
+    promise_an_inlier: float = 0.2
+    flat_promise: float = 0.3
     same_feature: float = 0.003  # In diagonals: one spot, found at two resolutions.
 
 
@@ -44,12 +50,24 @@ class Support:
     distinctive: Bools  # Whether each one's point has no twin on the map that would match as well.
     firm: Bools  # Whether its depth is known well enough to say where the camera is.
     trust: float  # From 0 to 1: how far the fit goes beyond what one look-alike wall could give.
-    chance: float  # How many distinctive inliers a look-alike wall gives by chance, in a picture as sharp.
+    depth: float  # From 0 to 1: the same, by its being on more than one wall alone.
+    chance: float  # How many distinctive inliers a look-alike wall gives by chance, in a picture as sharp,
+    leak: float  # and how many more for each of its inliers that has a twin.
 
-    def proof(self, options: ProofOptions) -> float:
+    @property
+    def proof(self) -> float:
         """How many of the inliers a twin wall would not explain."""
-        leaked = self.chance + options.twin_leak * float((self.firm & ~self.distinctive).sum())
+        leaked = self.chance + self.leak * float((self.firm & ~self.distinctive).sum())
         return max(0.0, self.trust * float((self.firm & self.distinctive).sum()) - leaked)
+
+    @property
+    def is_flat(self) -> bool:
+        return self.depth < 0.5
+
+    def promise(self, tells_twins: bool, options: ProofOptions) -> float:
+        """How likely the pose is to be right, short of proof. It ranks guesses, and never gives a position."""
+        count = self.distinctive.sum() if tells_twins else options.promise_an_inlier * len(self.pixels)
+        return float(count * np.interp(self.depth, (0, 1), (options.flat_promise, 1)))
 
     def is_generic(self, sharpness: float, options: ProofOptions) -> bool:
         """Tiles and shutters fit almost anywhere. Such a fit would keep a wrong track alive."""
@@ -59,7 +77,10 @@ class Support:
     def may_carry(self, sigma_m: float, sharpness: float, options: ProofOptions) -> bool:
         """Whether it fits as well as a surveyed place would. Past the map's end, a few far windows still fit."""
         most_m = np.interp(sharpness, options.sharpness_ramp, options.carrying_sigma_m)
-        return bool(len(self.pixels) >= options.ample_inliers or sigma_m <= most_m)
+        return bool(
+            len(self.pixels) >= options.ample_inliers
+            or (len(self.pixels) >= options.least_carrying and sigma_m <= most_m)
+        )
 
     def is_inside(self, rival: "Support", options: ProofOptions) -> bool:
         """Whether the rival's inliers lie round these, as a wall lies round its poster."""

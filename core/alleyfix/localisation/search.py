@@ -48,6 +48,7 @@ class Search:
     before: tuple[Track, ...] = ()  # The walk's tracks.
     change: float = 1.0  # How new the picture is, from 0 to 1.
     odometer: Odometer = Odometer()
+    usual_sharpness: float = 1.0  # Of the walk's last frames.
     rejected: list[Hypothesis] = field(default_factory=list)
     found: list[Hypothesis] = field(default_factory=list)
     _tried: dict[Layer, list[Candidate]] = field(default_factory=dict)
@@ -65,11 +66,19 @@ class Search:
         most_px = model.tracked_diagonal_px if is_known else model.photo_diagonal_px
         diagonal_px = 32 * round(np.clip(wanted_px, model.least_diagonal_px, most_px) / 32)
         found = self.query.features(layer.extractor, diagonal_px)
-        return found if camera else found[: self.options.search.features]
+        return replace(found if camera else found[: self.options.search.features], sharpness=self.sharpness)
 
     @property
     def was_proven(self) -> bool:
-        return any(track.proof >= self.options.tracker.proven for track in self.before)
+        return any(tracker.is_held(track, self.options.tracker) for track in self.before)
+
+    @property
+    def sharpness(self) -> float:
+        return float(np.fmin(self.query.sharpness, self.usual_sharpness + self.options.search.dim_margin))
+
+    @property
+    def is_sharp(self) -> bool:
+        return self.query.is_sharp and self.sharpness >= self.query.options.sharp
 
     @property
     def sensed_heading_deg(self) -> float | None:
@@ -78,7 +87,7 @@ class Search:
 
     def is_clear(self, layer: Layer) -> bool:
         """Whether the picture is so sharp and rich that it would be recognised, were it of a surveyed place."""
-        return self.query.is_sharp and self.features(layer).fullness >= self.options.search.rich_share
+        return self.is_sharp and self.features(layer).fullness >= self.options.search.rich_share
 
     def _verified(self, layer: Layer, candidate: Candidate, features: QueryFeatures) -> Hypothesis | None:
         options = self.options.verification
@@ -87,7 +96,7 @@ class Search:
         if not self.options.switches.twins:
             plain = replace(found.support, distinctive=np.ones(len(found.inliers), bool), trust=1.0)
             found = replace(found, support=plain)
-        if not found.fault and found.support.is_generic(self.query.sharpness, options.proof):
+        if not found.fault and found.support.is_generic(self.sharpness, options.proof):
             found = replace(found, fault=GENERIC)
         if found.fault:
             self.rejected.append(found)
@@ -117,12 +126,14 @@ class Search:
             if (found := self.settled) and len(found.inliers) >= 0.75 * options.easy_inliers:
                 return
             self.found = kept
-        if followed and not self.was_proven:  # Its rival must be met again, though the landmarks no longer vote for it.
-            followed = [track for track in self.before[:2] if track.proof or track.inliers >= options.easy_inliers / 2]
+        if not self.was_proven:  # Its rival must be met again, though the landmarks no longer vote for it.
+            followed = [track for track in self.before[:2] if track.proof or track.promise >= options.least_promise]
         self.check(layer, [track.candidate for track in followed])
 
     def afresh(self, lens: Lens) -> "Search":
-        return Search(self.site, self.query, lens, self.options, self.before, self.change, self.odometer)
+        return Search(
+            self.site, self.query, lens, self.options, self.before, self.change, self.odometer, self.usual_sharpness
+        )
 
     def adopt(self, other: "Search") -> None:
         """Take its lens and its poses, and forget those that were found under this one's."""
@@ -178,7 +189,7 @@ class Search:
         return bool(np.linalg.norm([*first.position_m - second.position_m, above_m]) > same_m)
 
     def proof(self, hypothesis: Hypothesis) -> float:
-        return hypothesis.support.proof(self.options.verification.proof)
+        return hypothesis.support.proof
 
     def _rank(self, hypothesis: Hypothesis) -> tuple[float, int]:
         return self.proof(hypothesis), len(hypothesis.inliers)
@@ -187,7 +198,12 @@ class Search:
         """Best first, each without the support that it shares with a rival."""
         result, options = [], self.options.verification.proof
         for each in self.found:
-            support = each.support
+            # Whether more than one wall fits, or only a poster, is the same question in every layer.
+            alike = [other for other in [*self.found, *self.rejected] if not self.are_rivals(each, other)]
+            depth = max(other.support.depth for other in alike if other.fault in ("", GENERIC))
+            is_poster = any(other.fault == POSTER for other in alike) and not depth
+            trust = max(each.support.trust, depth if each.support.trust or not each.support.depth else 0)
+            support = replace(each.support, depth=depth, trust=0.0 if is_poster else trust)
             for rival in self.found:
                 if not (self.options.switches.twins and self.are_rivals(each, rival)):
                     continue
@@ -200,20 +216,26 @@ class Search:
         return sorted(result, key=self._rank, reverse=True)
 
     def _strength(self, found: Hypothesis) -> Strength:
-        options, sharpness = self.options.verification.proof, self.query.sharpness
+        options, sharpness = self.options.verification.proof, self.sharpness
         is_solid = self.proof(found) > 0 or len(found.inliers) >= options.ample_inliers  # It outweighs the sensors.
         if not is_solid and self.odometer.doubts(found.solution.pose, self.query.hints, self.options.odometer):
             return Strength.IDLE
+        is_deep = not self.is_sharp and found.support.depth >= 0.75 and found.fault in ("", GENERIC)
         fits_well = not found.fault and found.support.may_carry(found.solution.sigma_m, sharpness, options)
-        if not found.fault and (self.proof(found) > 0 or (fits_well and found.cloud.model.tells_twins)):
+        if (self.proof(found) > 0 and not found.fault) or (fits_well and found.cloud.model.tells_twins):
+            return Strength.CARRYING
+        if is_deep and len(found.inliers) >= self.options.tracker.solid_inliers:  # In poor light, as good as it gets.
             return Strength.CARRYING
         # A good picture that fits so poorly is more likely of a look-alike, off the map. One of which only the
         # middle fits, but where the walker is expected, is more likely seen past people than on a poster.
-        return Strength.IDLE if self.query.is_sharp and found.fault != POSTER else Strength.WEAK
+        return Strength.IDLE if self.is_sharp and found.fault != POSTER else Strength.WEAK
 
     def _tracked(self) -> tuple[list[Track], list[Hypothesis]]:
         doubtful = (each for each in self.rejected if each.fault in (GENERIC, POSTER))
-        found = [*self.hypotheses(), *(each for each in doubtful if self._strength(each) == Strength.WEAK)]
+        found = [
+            *self.hypotheses(),
+            *(each for each in doubtful if self._strength(each) == Strength.WEAK or each.fault == GENERIC),
+        ]
         poses = [
             Measurement(
                 each.position_m,
@@ -223,11 +245,18 @@ class Search:
                 len(each.inliers),
                 self._strength(each),
                 self.site.level_m(each.place),
+                each.support.promise(each.cloud.model.tells_twins, self.options.verification.proof),
+                each.support.is_flat,
             )
             for each in found
         ]
         tracks = tracker.update(self.before, poses, self.change, self.site.detour_m, self.options.tracker)
-        return [each for each in tracks if each.age_s or each.proof or not found[each.source].fault], found
+        least = self.options.search.least_promise
+        return [
+            each
+            for each in tracks
+            if each.proof or each.promise >= least or not (each.age_s or found[each.source].fault)
+        ], found
 
     def tracks(self) -> list[Track]:
         return self._tracked()[0]
@@ -254,6 +283,9 @@ class Search:
         return float(np.exp(abs(found.solution.pose.lens[0] - self._expected.means[0, 0])))
 
     def next_lens(self) -> Lens:
-        """What to expect of the next frame."""
+        """What to expect of the next frame. A twin wall shows the lens as well as the right one does."""
         options = self.options.verification.pose.lens
-        return settled.solution.lens.predict(options) if (settled := self.settled) else self.lens.loosened(options)
+        ample = (each for each in self.found if len(each.inliers) >= self.options.verification.proof.ample_inliers)
+        if shown := self.settled or max(ample, key=lambda each: len(each.inliers), default=None):
+            return shown.solution.lens.predict(options)
+        return self.lens.loosened(options) if self.query.is_legible else self.lens

@@ -24,8 +24,14 @@ class TrackerOptions:
     kept_in_doubt: float = 0.77
     kept_if_proven: float = 0.92
     usual_gap_s: float = 0.5  # Frames that come faster repeat each other's proof, and leave less time to swerve.
-    lifetime_s: float = 4.0  # With no pose that carries it,
-    reckoned_lifetime_s: float = 20.0  # and the same while the handset's sensors do.
+    # With no pose that carries it, a track is held for this long, and then only remembered: as a guess, and as a
+    # reason to doubt a place that the walker cannot have reached.
+    held_s: float = 4.0
+    lifetime_s: float = 10.0
+    reckoned_lifetime_s: float = 20.0  # It is held for this long while the handset's sensors carry it.
+    # One flat wall may be a hoarding, of which there are other prints. Its proof is new only every so many metres.
+    flat_m: float = 4.0
+    most_flat_proof: float = 9.0  # It gives at most this at a place that a proven track cannot have reached.
     pose_heading_sigma_deg: float = 2.0
     turning_deg: float = 35.0  # With no gyroscope, the deviation of the turn in a second.
     max_tracks: int = 4
@@ -39,14 +45,17 @@ class TrackerOptions:
     # Proof is handed on in full to a pose that was expected to within this deviation. The wider the area where the
     # walker might be, the likelier it is to hold a twin.
     sure_sigma_m: float = 1.8
-    steered_sigma_m: float = 1.2  # A track that is less sure than this would find a weak pose by chance.
+    # A track that is less sure than this would find a weak pose by chance: on one wall, and on several.
+    steered_sigma_m: tuple[float, float] = (1.2, 2.5)
+    followed_promise: float = 2.0
+    most_promise: float = 30.0
     same_pose_m: float = 1.5  # Two poses this near are not rivals.
 
 
 class Strength(IntEnum):
     """What a pose may do for a track. A look-alike wall can give any of them."""
 
-    IDLE = 0  # Start one.
+    IDLE = 0  # Start one, or continue one that is in doubt.
     WEAK = 1  # Also steer a proven one that expects it, without lengthening its life.
     CARRYING = 2  # Also continue any that could have reached it.
 
@@ -62,6 +71,8 @@ class Measurement:
     inliers: int
     strength: Strength = Strength.CARRYING
     level_m: float = 0.0  # The survey's height there, which tells passages above each other apart.
+    promise: float = 0.0  # As Support.promise.
+    is_flat: bool = False
 
     @property
     def spot_m(self) -> Floats:
@@ -80,8 +91,10 @@ class Track:
     heading_sigma_deg: float
     proof: float
     inliers: int
+    promise: float = 0.0  # Of its poses. It fades as the proof of a track in doubt does.
     age_s: float = 0.0  # Since that pose.
     uncarried_s: float = 0.0  # Since the last one that carried it.
+    is_reckoned: bool = False  # Whether the sensors carried it to this frame.
     reckoned_s: float = 0.0  # The part of its age that the sensors have accounted for.
     source: int = -1  # Which of its frame's measurements that pose was.
 
@@ -99,7 +112,8 @@ class Track:
 
     @property
     def candidate(self) -> Candidate:
-        return Candidate(self.expected_m, self.level_m, self.heading_deg, 65 + self.heading_sigma_deg)
+        ahead_m = self.velocity * min(self.guessed_s, 2.0)  # Any farther, and the alley has most likely turned.
+        return Candidate(self.position_m + ahead_m, self.level_m, self.heading_deg, 65 + self.heading_sigma_deg)
 
     @property
     def sigma_m(self) -> float:
@@ -125,24 +139,35 @@ def predict(
         heading = track.heading_deg, float(np.hypot(track.heading_sigma_deg, options.turning_deg * elapsed_s**0.5))
         if np.isfinite(sensed_deg) and track.proof >= options.proven:
             heading = sensed_deg, sigma_deg
-        turned = replace(track, heading_deg=heading[0], heading_sigma_deg=heading[1])
+        promise = track.promise * options.kept_in_doubt**elapsed_s
+        turned = replace(
+            track, heading_deg=heading[0], heading_sigma_deg=heading[1], promise=promise, is_reckoned=False
+        )
         aged.append(replace(turned, age_s=track.age_s + elapsed_s, uncarried_s=track.uncarried_s + elapsed_s))
     return aged
 
 
-def alive(tracks: Sequence[Track], is_reckoned: bool, options: TrackerOptions) -> list[Track]:
-    """`is_reckoned` is whether the handset's sensors carry the first."""
-    lifetimes_s = [options.reckoned_lifetime_s] * is_reckoned + [options.lifetime_s] * len(tracks)
-    return [track for track, most_s in zip(tracks, lifetimes_s, strict=False) if track.uncarried_s <= most_s]
+def alive(tracks: Sequence[Track], options: TrackerOptions) -> list[Track]:
+    return [track for track in tracks if track.uncarried_s <= options.lifetime_s or is_held(track, options)]
+
+
+def is_held(track: Track, options: TrackerOptions) -> bool:
+    most_s = options.reckoned_lifetime_s if track.is_reckoned else options.held_s
+    return track.proof >= options.proven and track.uncarried_s <= most_s
 
 
 def _takes(track: Track, pose: Measurement, detour_m: Detour, options: TrackerOptions) -> bool:
     variance_m2 = track.expected_covariance(options)[0, 0]
     reach_m = options.reach_sigmas * (variance_m2 + pose.sigma_m**2) ** 0.5
     gap_m = np.linalg.norm(pose.position_m - track.expected_m)
-    may_steer = track.proof >= options.proven and variance_m2 <= options.steered_sigma_m**2
-    if pose.strength == Strength.IDLE or (pose.strength == Strength.WEAK and not may_steer):
+    may_steer = is_held(track, options) and variance_m2 <= options.steered_sigma_m[not pose.is_flat] ** 2
+    if pose.is_flat and track.proof >= options.proven and not pose.proof and variance_m2 > options.sure_sigma_m**2:
         return False
+    if pose.strength < Strength.CARRYING:
+        # A track in doubt has little to lose, so it takes any pose that is worth following.
+        is_wanted = track.proof < options.proven and pose.promise >= options.followed_promise
+        if not (is_wanted or (pose.strength == Strength.WEAK and may_steer)):
+            return False
     spare_m = float(reach_m + options.slack_m * (pose.strength == Strength.CARRYING) - gap_m)
     if spare_m <= 0 or np.linalg.norm(pose.spot_m - track.spot_m) < options.same_pose_m:
         return spare_m > 0
@@ -161,6 +186,7 @@ def _started(pose: Measurement, options: TrackerOptions) -> Track:
         options.pose_heading_sigma_deg,
         pose.proof,
         pose.inliers,
+        pose.promise,
     )
 
 
@@ -173,6 +199,9 @@ def _continued(track: Track, pose: Measurement, change: float, options: TrackerO
     kept = options.kept_if_proven if track.proof >= options.proven else options.kept_in_doubt
     kept = kept ** (change * track.age_s) * min(1.0, options.sure_sigma_m**2 / covariance[0, 0])
     news = min(change, track.age_s / options.usual_gap_s)
+    if pose.is_flat and track.proof < options.proven:
+        news *= min(1.0, float(np.linalg.norm(pose.position_m - track.position_m)) / options.flat_m)
+    is_carried = pose.strength == Strength.CARRYING or track.proof < options.proven
     return Track(
         track.expected_m + gains[0] * innovation_m,
         track.velocity + gains[1] * innovation_m,
@@ -182,7 +211,9 @@ def _continued(track: Track, pose: Measurement, change: float, options: TrackerO
         options.pose_heading_sigma_deg,
         max(pose.proof, kept * track.proof + news * pose.proof),
         pose.inliers,
-        uncarried_s=0.0 if pose.strength == Strength.CARRYING else track.uncarried_s,
+        max(pose.promise, track.promise + news * pose.promise),
+        uncarried_s=0.0 if is_carried else track.uncarried_s,
+        is_reckoned=track.is_reckoned,
     )
 
 
@@ -199,19 +230,32 @@ def update(
     `change` is near 0 for the same picture again, which proves nothing that it did not prove before.
     """
     waiting, moved, used = list(tracks), list[Track](), list[Measurement]()
+    is_placed = any(track.proof >= options.proven for track in tracks)
     for source, pose in sorted(enumerate(poses), key=lambda each: _rank(each[1], options), reverse=True):
         same_m = options.same_pose_m + 2 * pose.sigma_m
         if same := [at for at, other in enumerate(used) if np.linalg.norm(pose.spot_m - other.spot_m) < same_m]:
-            moved[same[0]] = replace(moved[same[0]], inliers=max(moved[same[0]].inliers, pose.inliers))
+            first = moved[same[0]]
+            moved[same[0]] = replace(
+                first, inliers=max(first.inliers, pose.inliers), promise=max(first.promise, pose.promise)
+            )
             continue
         taking = (each for each in waiting if _takes(each, pose, detour_m, options))
-        before = max(taking, key=lambda each: each.proof, default=None)
+        before = max(taking, key=lambda each: (each.proof, each.promise), default=None)
         waiting = [each for each in waiting if each is not before]
+        if pose.is_flat and is_placed and not (before and before.proof >= options.proven):
+            pose = replace(pose, proof=min(pose.proof, options.most_flat_proof))
         track = _continued(before, pose, change, options) if before else _started(pose, options)
-        moved.append(replace(track, proof=min(track.proof, options.most_proof), source=source))
+        moved.append(
+            replace(
+                track,
+                proof=min(track.proof, options.most_proof),
+                promise=min(track.promise, options.most_promise),
+                source=source,
+            )
+        )
         used.append(pose)
     needed = options.overruling if any(track.proof >= options.proven for track in waiting) else options.proven
     if any(track.proof >= needed for track in moved):  # The walker is in one place, even if carried there.
         waiting = []
-    ranked = sorted([*moved, *waiting], key=lambda track: (-track.proof, track.age_s, -track.inliers))
+    ranked = sorted([*moved, *waiting], key=lambda track: (-track.proof, -track.promise, track.age_s, -track.inliers))
     return ranked[: options.max_tracks]

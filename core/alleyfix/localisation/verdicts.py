@@ -22,6 +22,7 @@ class VerdictOptions:
     pose_factor: float = 1.5  # A pose's covariance is a linear estimate, and real errors have longer tails.
     pose_floor_m: float = 0.03  # For the error that the map's points share.
     max_pose_radius_m: float = 4.0  # Any wider, and it could reach into the next alley.
+    max_coasting_radius_m: float = 4.8  # A coasting walker's doubt lies mostly along the alley.
     # A pose that is known less well than this is far enough from linear to be many deviations out. The first is for
     # one that is barely proven, and the second for one with `ample_proofs` times the proof that it needs.
     max_sigma_m: tuple[float, float] = (0.5, 0.8)
@@ -54,6 +55,15 @@ def _others(first: Sequence[Floats], peaks: Sequence[Peak]) -> list[Floats]:
     return [*first, *unlike][:3]
 
 
+def _guess_m(track: Track, peaks: Sequence[Peak], tracking: TrackerOptions, options: VerdictOptions) -> Floats:
+    """A velocity soon leads through a wall, where the filter's peaks keep to the alleys."""
+    if track.guessed_s <= options.coast_s:
+        return track.expected_m
+    reach_m = tracking.reach_sigmas * track.expected_covariance(tracking)[0, 0] ** 0.5
+    near = (peak.position_m for peak in peaks if np.linalg.norm(peak.position_m - track.expected_m) < reach_m / 2)
+    return next(near, track.candidate.position_m)
+
+
 def by_geometry(
     site: Site,
     tracks: Sequence[Track],
@@ -76,22 +86,21 @@ def by_geometry(
         if rivals:
             return Verdict(State.AMBIGUOUS, [track.expected_m for track in (best, *rivals)])
         max_sigma_m = np.interp(best.proof / proven, (1, options.ample_proofs), options.max_sigma_m)
-        is_sharp = (best.reckoned_s or best.sigma_m <= max_sigma_m) and own_m <= options.max_pose_radius_m
+        is_sharp = (best.reckoned_s or best.sigma_m <= max_sigma_m) and own_m <= (
+            options.max_coasting_radius_m if best.age_s else options.max_pose_radius_m
+        )
         if is_sharp and (best.age_s == 0 or (may_coast and best.guessed_s <= options.coast_s)):
             radius_m = float(np.hypot(own_m, site.radius_m(site.nearest(best.position_m, best.level_m)[0])))
             heading_deg = best.heading_deg if best.heading_sigma_deg <= options.max_heading_sigma_deg else None
             return Verdict(State.COASTING if best.age_s else State.FIXED, [best.expected_m], heading_deg, radius_m)
-        return Verdict(State.LOST, _others([best.expected_m], peaks))
+        return Verdict(
+            State.LOST,
+            _others([_guess_m(max(tracks, key=lambda track: track.promise), peaks, tracking, options)], peaks),
+        )
     fitting = [track.position_m for track in seen if track.inliers >= options.fitting_inliers]
     if len(fitting) >= 2:
         return Verdict(State.AMBIGUOUS, fitting)
-    return Verdict(
-        State.LOST,
-        _others(
-            [track.position_m for track in seen[:1] if track.proof > 0 or track.inliers >= options.fitting_inliers],
-            peaks,
-        ),
-    )
+    return Verdict(State.LOST, _others([_guess_m(track, peaks, tracking, options) for track in tracks[:1]], peaks))
 
 
 def by_views(

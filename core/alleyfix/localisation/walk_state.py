@@ -46,6 +46,7 @@ class WalkState:
     run: Run = field(default_factory=Run)
     is_confirmed: bool = False  # Whether a sign has agreed with the map since the walker was last lost.
     contradicted_m: Floats = field(default_factory=lambda: np.zeros(2))  # Where one last did not.
+    sharpness: float = np.nan  # Of the last few seconds' frames.
     radius_m: float = 0.0  # The last that was given.
     digest: Floats = field(default_factory=lambda: np.empty(0))  # Enough of the last frame to tell if the next is new.
 
@@ -56,7 +57,14 @@ class WalkState:
         packed, lens, reckoning = io.BytesIO(), self.lens, self.reckoning
         np.savez_compressed(
             packed,
-            scalars=[self.shape, self.is_confirmed, self.radius_m, reckoning.alley_m, reckoning.fit_log],
+            scalars=[
+                self.shape,
+                self.is_confirmed,
+                self.sharpness,
+                self.radius_m,
+                reckoning.alley_m,
+                reckoning.fit_log,
+            ],
             timers=_row(self.timers),
             layer=self.layer,
             stated=self.stated,
@@ -76,7 +84,7 @@ class WalkState:
     def from_bytes(cls, packed: bytes) -> "WalkState":
         with np.load(io.BytesIO(packed)) as stored:
             lens, hypotheses, run = stored["lens"], stored["hypotheses"].astype(np.float64), stored["run"]
-            shape, is_confirmed, radius_m, alley_m, fit_log = stored["scalars"].tolist()
+            shape, is_confirmed, sharpness, radius_m, alley_m, fit_log = stored["scalars"].tolist()
             return cls(
                 Timers(*stored["timers"].tolist()),
                 str(stored["layer"]),
@@ -90,6 +98,7 @@ class WalkState:
                 Run(run[:2], run[2:4], *run[4:]),
                 bool(is_confirmed),
                 stored["contradicted_m"],
+                sharpness,
                 radius_m,
                 stored["digest"].astype(np.float64),
             )
