@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from alleyfix.arrays import Floats, Ints
 from alleyfix.earth.geodesy import turn_deg
@@ -16,9 +17,12 @@ from alleyfix.maps.site import Site
 class CandidateOptions:
     spread_deg: float = 65.0  # Half a wide picture, and the doubt about a voted or retrieved heading.
     heading_bins: int = 12  # Each landmark votes for the two nearest.
-    doubtful_vote: float = 0.25  # The weight of a match that the landmark's twin would give as well.
-    min_votes: float = 2.0  # One stray match is no reason to look.
-    same_m: float = 2.0  # Candidates this near, and facing the same way, see the same points.
+    # A vote weighs e times more for each deviation by which its match is closer than the frame's others, and closer
+    # than its landmark's twin would be; within this range.
+    vote_range: tuple[float, float] = (-3, 2)
+    most_choices: int = 400  # Of place and heading. Most of the best are each other's neighbours.
+    min_votes: float = 8.0  # One stray match is no reason to look.
+    same_m: float = 3.0  # Candidates this near, and facing the same way, see the same points.
     same_deg: float = 45.0
 
 
@@ -30,6 +34,10 @@ class Candidate:
     spread_deg: float  # How far to either side the picture may reach.
 
 
+def _standardised(values: Floats) -> Floats:
+    return np.asarray((values - np.median(values)) / (values.std() + 1e-6))
+
+
 def by_landmarks(
     site: Site, cloud: Cloud, rays: Floats, rows: Ints, similarities: Floats, options: CandidateOptions
 ) -> Iterator[Candidate]:
@@ -39,11 +47,17 @@ def by_landmarks(
     east, north = np.moveaxis(landmarks["place_m"][:, None] - site.places_m[frames], -1, 0)
     headings = np.arctan2(east, north) - np.arctan2(rays[:, :1], rays[:, 2:])
     lower_bins = np.floor(headings / (2 * np.pi) * bins).astype(int)
-    ballots = frames[..., None] * bins + (lower_bins[..., None] + [0, 1]) % bins
-    weights = np.where(similarities > cloud.twins[landmarks["point"]], 1, options.doubtful_vote)
-    choices, owners = np.unique(ballots.ravel(), return_inverse=True)
-    votes = np.bincount(owners, (weights * (similarities > 0)).repeat(ballots[0].size))
-    for choice in choices[np.argsort(-votes)[: min(60, (votes >= options.min_votes).sum())]]:
+    features = np.arange(len(rows))[:, None, None] * bins + (lower_bins[..., None] + [0, 1]) % bins
+    ballots = sparse.csr_array(
+        (np.ones(features.size), (features.ravel(), frames.repeat(2))), (len(rows) * bins, len(site.places_m))
+    )
+    # A landmark names only three of the frames that see it, so its vote goes to their neighbours too, once each.
+    features, places = (ballots @ site.neighbourhoods).tocoo().coords
+    margins = similarities - cloud.twins[landmarks["point"]]
+    weights = np.exp(((_standardised(similarities) + _standardised(margins)) / 2).clip(*options.vote_range))
+    choices, owners = np.unique(places * bins + features % bins, return_inverse=True)
+    votes = np.bincount(owners, (weights * (similarities > 0))[features // bins])
+    for choice in choices[np.argsort(-votes)[: min(options.most_choices, (votes >= options.min_votes).sum())]]:
         frame, heading_bin = divmod(choice, bins)
         yield Candidate(site.places_m[frame], site.level_m(frame), 360 / bins * heading_bin, options.spread_deg)
 

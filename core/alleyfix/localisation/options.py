@@ -29,8 +29,11 @@ class SearchOptions:
     least_promise: float = 3.0  # A track with no proof is still followed if it has this much.
     features: int = 2000  # Of a large photo, the strongest so many are searched with.
     neighbours: int = 100  # Views retrieved.
-    landmark_candidates: int = 3  # Places verified on the landmarks' votes,
-    place_candidates: int = 3  # and on the sequence filter's word.
+    landmark_candidates: tuple[int, int] = (
+        3,
+        5,
+    )  # Places verified on the landmarks' votes: in good light, and in poor.
+    place_candidates: int = 3  # And on the sequence filter's word.
     overwhelming: float = 150.0  # No look-alike gives this much proof, so the other places need no checking.
     peak_spacings: float = 5.0  # The width of one place, in the map's steps.
     read_every_s: float = 3.0  # Reading signs costs several frames.

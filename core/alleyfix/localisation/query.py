@@ -23,6 +23,7 @@ class QueryOptions:
     features_a_pixel: float = 0.0095  # The most that are kept.
     blank_contrast: float = 0.01  # Of the mean brightness. A finger or a pocket has less.
     dark_level: float = 30.0  # Of 255.
+    hopeless: float = 0.3  # Below this sharpness, a frame is seldom recognised without a track to say where.
     blurred: float = 0.45  # Below this sharpness, signs cannot be read.
     sharp: float = 0.9  # From this sharpness, a surveyed place would be recognised.
     digest_side: int = 8  # Too few cells to recognise anything in.

@@ -150,8 +150,9 @@ class Search:
         self.check_new(layer, others, 2)
         if len((features := self.features(layer)).vectors):
             rays, found = self.lens.camera.rays(features.pixels), search(layer.cloud.landmark_set, features.vectors)
+            is_hard = not (self.is_sharp or self.was_proven) and self.query.sharpness > self.query.options.hopeless
             voted = candidates.by_landmarks(self.site, layer.cloud, rays, *found, self.options.candidates)
-            self.check_new(layer, voted, self.options.search.landmark_candidates)
+            self.check_new(layer, voted, self.options.search.landmark_candidates[is_hard])
 
     def candidate_at(self, found: Hypothesis) -> Candidate:
         return Candidate(

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import networkx as nx
 import numpy as np
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from alleyfix.arrays import Floats, Ints
@@ -16,6 +17,7 @@ from alleyfix.signs import SIGNS, Sign, plain_text
 
 WALKING_STEP_M = 0.6
 REACH_STEPS = 7
+NEIGHBOURHOOD_M = 1.8
 PASSAGE_WIDTH_M, STOREY_M = 3.0, 1.5  # Places this near in plan, and this far apart in height, are on two levels.
 UNSTATED_RADIUS_M = 0.1  # For poses that were given with no accuracy, and were exact enough to triangulate.
 
@@ -59,6 +61,14 @@ class Site:
     def spacing_m(self) -> float:
         """The usual distance between neighbouring places, but no less than a walker's between two frames."""
         return max(WALKING_STEP_M, usual_gap_m(self.places_m))
+
+    @cached_property
+    def neighbourhoods(self) -> sparse.csr_array:
+        """(places, places): which lie within a few steps of each other, and so see much the same."""
+        tree = KDTree(self.version.frames["position_m"])
+        first, second = tree.query_pairs(NEIGHBOURHOOD_M, output_type="ndarray").T
+        near = sparse.csr_array((np.ones(len(first)), (first, second)), (tree.n, tree.n))
+        return near + near.T + sparse.eye_array(tree.n)
 
     def _around(self, place: int) -> tuple[Ints, Floats]:
         """The places a short walk away, itself included, and how long each walk is."""

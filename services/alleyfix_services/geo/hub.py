@@ -73,6 +73,7 @@ class Hub:
     def prepare(self, ref: MapRef) -> None:
         """Load a version everywhere, so that its first frame is as quick as any."""
         self.site(ref).around(0)
+        _ = self.site(ref).neighbourhoods
         self.localiser(ref)
         self.retriever(ref).warm_up()
 
