@@ -26,7 +26,6 @@ from alleyfix.localisation.localiser import Localiser
 from alleyfix.localisation.options import LocaliserOptions, Switches
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.retrieval import REPORTED_MATCHES, baseline_fix
-from alleyfix.localisation.search import layers_of
 from alleyfix.localisation.walk_state import WalkState
 from alleyfix.maps.catalog import Catalog
 from alleyfix.maps.site import Site
@@ -76,8 +75,8 @@ def run(address: str, variants: list[str], trial: walks.Trial, folder: Path) -> 
     """Writes the truth and each variant's fixes, and returns the number of each one's first fixed frame."""
     variants = variants if trial.ablate else variants[:1]
     ref, version = Catalog([trial.map]).resolve(MapRef())
-    retrieval, site = Remembering(ref, version, EncoderClient(address), IndexClient(address)), Site(version)
-    layers = layers_of(version, CPU)
+    retrieval = Remembering(ref, version, EncoderClient(address), IndexClient(address))
+    whole = Localiser.of(Site(version), retrieval, CPU)
     states, fixes, truth = dict.fromkeys(variants, WalkState()), defaultdict(list), []
     for frame, true in trial.frames():
         frame = replace(frame, pixels=decode(to_jpeg(frame.pixels), ""))  # As it reaches the server.
@@ -85,8 +84,10 @@ def run(address: str, variants: list[str], trial: walks.Trial, folder: Path) -> 
         truth.append({"time_s": frame.time_s, "off_map_m": true.off_map_m, **vars(true.pose)})
         for name in variants:
             if parts := VARIANTS[name]:
-                kept = [layer for layer in layers if name.lower() != f"no {layer.cloud.model.name}"]
-                fix, states[name] = Localiser(site, retrieval, kept, LocaliserOptions(parts)).step(states[name], query)
+                kept = [layer for layer in whole.layers if name.lower() != f"no {layer.cloud.model.name}"]
+                fix, states[name] = replace(whole, layers=kept, options=LocaliserOptions(parts)).step(
+                    states[name], query
+                )
             else:
                 fix = baseline_fix(version, retrieval.nearest(frame.pixels, REPORTED_MATCHES))
             fixes[name].append(replace(fix, time_s=frame.time_s))
@@ -110,11 +111,17 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--data", type=Path, help="the real photos; see docs/benchmarks.md")
     parser.add_argument("--seeds", type=int, nargs="*", default=walks.SEEDS)
+    parser.add_argument("--rough", type=int, nargs="*", default=[], help="seeds of rough villages, scored together")
+    parser.add_argument("--rounds", type=int, default=7, help="of their walks")
+    parser.add_argument("--motion", action="store_true", help="their night walks with the phone's sensors too")
     parser.add_argument("--large", action="store_true", help="the large village too")
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
     makers = [partial(walks.village, options.folder, seed) for seed in options.seeds]
+    makers += [
+        partial(walks.rough_village, options.folder, seed, options.rounds, options.motion) for seed in options.rough
+    ]
     makers += [partial(walks.real_photos, options.folder, options.data)] if options.data else []
     makers += [partial(walks.large_village, options.folder)] if options.large else []
     with ThreadPoolExecutor(max(1, options.jobs // 4)) as pool:

@@ -113,11 +113,24 @@ def with_fewer_views(site: Path) -> Path:
     return folder.path
 
 
-def rendered(folder: Path, size: str, seed: int) -> Path:
+def rendered(folder: Path, size: str, seed: int, rounds: int = 1) -> Path:
+    """The size "rough" is a small rough village."""
     if not ((own := folder / f"{size}-{seed}") / "night.mp4").exists():
         maker = Path(__file__).parent / "village/make_village.py"
-        subprocess.run([sys.executable, maker, own, "--size", size, "--seed", str(seed)], check=True)
+        kind = ["--rough"] if size == "rough" else ["--size", size]
+        subprocess.run([sys.executable, maker, own, *kind, "--seed", str(seed), "--rounds", str(rounds)], check=True)
     return own
+
+
+def rough_village(folder: Path, seed: int, rounds: int, motion: bool) -> list[Trial]:
+    own = rendered(folder, "rough", seed, rounds)
+    site, trials = build(folder / f"map-{own.name}", own / "survey.mp4", "--gcp", own / "gcp_list.txt"), []
+    for walk in sorted(set(own.glob("*.mp4")) - {own / "survey.mp4"}):
+        files, is_night = (walk, walk.with_suffix(".csv")), walk.name.startswith("night")
+        trials.append(Trial(f"Rough, {'night' if is_night else 'day'}", site, partial(recorded, *files), ablate=False))
+        if motion and is_night:
+            trials.append(Trial("Rough, night, with motion", site, partial(with_motion, *files), ablate=False))
+    return trials
 
 
 def village(folder: Path, seed: int) -> list[Trial]:

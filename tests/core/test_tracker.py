@@ -1,10 +1,12 @@
 """The tracker, given poses directly."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from alleyfix.fixes import State
-from alleyfix.localisation.tracker import Measurement, Strength, TrackerOptions, predict, update
+from alleyfix.localisation.tracker import Measurement, Strength, TrackerOptions, alive, is_held, predict, update
 from alleyfix.localisation.verdicts import VerdictOptions, by_geometry
 from alleyfix.localisation.walk_state import WalkState
 
@@ -17,7 +19,7 @@ def pose(east, north=0.0, proof=0.0, sigma_m=0.03, strength=Strength.CARRYING, i
 
 def run(frames, gap_s=0.5, change=1.0, tracks=(), detour_m=0.0):
     for poses in frames:
-        tracks = update(predict(tracks, gap_s, OPTIONS), poses, change, lambda *_: detour_m, OPTIONS)
+        tracks = update(alive(predict(tracks, gap_s, OPTIONS), OPTIONS), poses, change, lambda *_: detour_m, OPTIONS)
     return tracks
 
 
@@ -91,7 +93,7 @@ def test_a_weak_pose_steers_a_proven_track_but_cannot_keep_it_alive():
     weak = [[pose(0.6 * step, 0.2, strength=Strength.WEAK)] for step in range(1, 11)]
     steered = run(weak[:4], tracks=walked())[0]
     assert steered.proof > OPTIONS.proven and steered.position_m == pytest.approx([2.4, 0.2], abs=0.03)
-    assert run(weak, tracks=walked())[0].proof == 0
+    assert not any(is_held(track, OPTIONS) for track in run(weak, tracks=walked()))
     assert run([[pose(0.6, strength=Strength.IDLE)]], tracks=walked())[0].age_s == 0.5
 
 
@@ -99,6 +101,23 @@ def test_a_pose_that_is_out_of_reach_needs_more_proof_than_a_first_one():
     assert run([[pose(15, proof=12)]], tracks=walked())[0].position_m[0] == pytest.approx(0, abs=0.02)
     (carried_off,) = run([[pose(15, proof=25)]], tracks=walked())
     assert carried_off.position_m[0] == 15
+
+
+def test_one_flat_wall_does_not_overrule_a_walker_who_cannot_have_got_there():
+    hoarding = [[replace(pose(20 + 0.3 * step, proof=200), is_flat=True)] for step in range(4)]
+    best, other = run(hoarding, tracks=walked())
+    assert best.position_m[0] == pytest.approx(0, abs=0.02) and other.proof < OPTIONS.overruling
+
+
+def test_a_pose_on_another_level_inherits_nothing():
+    above = replace(pose(0.6), level_m=4.0)
+    assert [track.proof for track in run([[above]], tracks=walked(), detour_m=30.0) if track.age_s == 0] == [0]
+
+
+def test_the_heading_is_vaguer_with_time_unless_a_gyroscope_follows_it():
+    (unaided,), (aided,) = predict(walked(), 4, OPTIONS), predict(walked(), 4, OPTIONS, 130.0, 5.0)
+    assert (unaided.heading_deg, unaided.heading_sigma_deg) == pytest.approx((90, 2 * OPTIONS.turning_deg), abs=0.1)
+    assert (aided.heading_deg, aided.heading_sigma_deg) == (130, 5)
 
 
 def test_tracks_survive_serialising():

@@ -55,3 +55,13 @@ def test_a_walk_carries_its_proof_into_the_shared_stretch(client):
 def test_an_unsurveyed_twin_gets_no_position_however_long_one_looks(client):
     frames = [WalkFrame(SCENE.photo((40, 0.8 + 0.2 * at, 1.6), (60 + 3 * at, 0, 0)), at / 2) for at in range(8)]
     assert [fix.position for fix in client.track(frames)] == [None] * 8
+
+
+def test_a_twin_whose_sign_has_another_number_is_refused(site, server):
+    eyes = [(-0.3, north, 1.6) for north in (3.6, 4.0, 4.6, 5.2, 5.8, 6.4)]
+    with Client(server) as client:
+        for text, is_placed in (("HOTEL 15", True), ("HOTEL 17", False)):
+            scene = Scene.alley(sign=(text, 4))
+            frames = [WalkFrame(scene.photo(eye, (80, 8, 0)), at / 2) for at, eye in enumerate(eyes)]
+            assert bool(client.locate(frames[0]).position) == is_placed
+            assert [bool(fix.position) for fix in client.track(frames)] == [is_placed] * len(eyes)

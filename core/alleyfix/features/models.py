@@ -52,7 +52,7 @@ SIFT = FeatureModel(
     chance_proof=(3, 5),
     view_diagonal_px=704,
     neighbourhood=(2, 0.1),
-    chance_inliers=5,
+    chance_inliers=8,
 )
 DEFAULT_FEATURES = FeatureModel(
     name="edgepoint2",

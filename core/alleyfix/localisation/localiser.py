@@ -45,11 +45,12 @@ class Outcome:
     state: WalkState
     prior: Belief  # The state's, before this frame's evidence.
     verdict: Verdict = Verdict(State.LOST, ())
-    neighbours: Neighbours | None = None  # None unless the views were searched,
+    search: Search | None = None  # If the map has 3D points.
+    neighbours: Neighbours | None = None  # If the views were searched.
+    readings: Sequence[Reading] = ()
     evidence: Evidence | None = None
     peaks: Sequence[Peak] = ()
-    search: Search | None = None  # or 3D points were,
-    view_match: ViewMatch | None = None  # or a view matches the likeliest place.
+    view_match: ViewMatch | None = None  # If the likeliest place has no 3D points.
     resemblance: runs.Resemblance | None = None
     testimony: Testimony = Testimony.SILENT
 
@@ -160,9 +161,9 @@ class Localiser:
         in_doubt = not outcome.search.was_proven if outcome.search else outcome.peaks[0].chance < options.verdict.sure
         is_due = outcome.state.timers.unread_s >= options.search.read_every_s
         if options.switches.signs and site.signs and in_doubt and is_due and query.is_legible:
-            outcome.state, readings = outcome.state.timed(unread_s=0.0), query.readings(self.retrieval.read)
+            outcome.state, outcome.readings = outcome.state.timed(unread_s=0.0), query.readings(self.retrieval.read)
             self._believe(
-                outcome, evidence_of(site, neighbours, readings, query.hints, weight, options=options.evidence)
+                outcome, evidence_of(site, neighbours, outcome.readings, query.hints, weight, options=options.evidence)
             )
         return neighbours
 
@@ -176,7 +177,8 @@ class Localiser:
         self._believe(outcome, outcome.evidence + search.evidence(self._weight(outcome)))
         best, run = outcome.peaks[0], outcome.state.run
         if self._is_bare(best.place) and (match := search.best_near(best.place)):
-            rival, chance = search.rival_inliers(best.place), self.views.model.chance_inliers
+            named = sign_check.places_named(site, outcome.readings, options.signs)
+            rival, chance = search.rival_inliers(best.place, named), self.views.model.chance_inliers
             seen = runs.Resemblance(match.inliers, rival, chance, *spreads_at(site, neighbours, best.place))
             run = runs.update(run, best, seen, outcome.motion.change, site.spacing_m, options.run)
             outcome.state, outcome.view_match, outcome.resemblance = replace(outcome.state, run=run), match, seen

@@ -77,7 +77,8 @@ def update(run: Run, peak: Peak, seen: Resemblance, change: float, spacing_m: fl
     is_stalled = np.linalg.norm(peak.position_m - run.stalled_m) < options.stalled_spacings * spacing_m
     if is_stalled and seen.inliers < options.stalled_share * run.most_inliers:
         return replace(run, is_doubted=run.age_s > 1)
-    own = margin - rivalry + options.a_spread * min(seen.spreads, options.most_spreads) - options.starting_cost
+    likeness = min(options.a_spread * min(seen.spreads, options.most_spreads), margin)  # It never outweighs geometry.
+    own = margin - rivalry + likeness - options.starting_cost
     news = change * min(1.0, run.age_s)
     if run.proof >= options.proven:
         proof = run.proof + news * (margin - options.holding_cost)

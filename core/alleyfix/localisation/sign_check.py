@@ -61,6 +61,13 @@ def numbered_near(site: Site, place: int, within_m: float, options: SignCheckOpt
     return [sign for sign in signs if _is_numbered(sign.text, options)]
 
 
+def places_named(site: Site, readings: Sequence[Reading], options: SignCheckOptions) -> set[int]:
+    """Those in sight of a numbered sign that says just what one of the readings does."""
+    texts = {plain_text(each.text) for each in readings if _is_numbered(each.text, options)}
+    signs = (sign for text in texts for known, sign in site.signs_sharing(text) if known == text)
+    return {place for sign in signs for place in site.around(sign.frame)[0].tolist()}
+
+
 def by_pose(site: Site, place: int, pose: Pose, size: tuple[int, int], options: SignCheckOptions) -> Iterator[Expected]:
     signs = numbered_near(site, place, np.inf, options)
     places_m = np.array([sign.position_m for sign in signs]).reshape(-1, 3)

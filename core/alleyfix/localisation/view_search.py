@@ -1,6 +1,6 @@
 """The two-view checks made on one frame, and what they say of each place."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -68,11 +68,12 @@ class ViewSearch:
             default=None,
         )
 
-    def rival_inliers(self, place: int) -> int:
-        """The most that the frame has with a view of somewhere else."""
+    def rival_inliers(self, place: int, named: Collection[int]) -> int:
+        """The most that the frame has with a view of somewhere else. A door plate rules out all but the `named`."""
         far = (view for view in self.neighbours.views.tolist() if self._is_far(view, place))
         self._check(islice(far, self.options.rivals))
-        return max((match.inliers for view, match in self.matches.items() if self._is_far(view, place)), default=0)
+        rivals = (each for each in self.matches.values() if place not in named or each.place in named)
+        return max((match.inliers for match in rivals if self._is_far(match.view, place)), default=0)
 
     def evidence(self, weight: float) -> Evidence:
         places, owners = np.unique([match.place for match in self.matches.values()], return_inverse=True)

@@ -56,31 +56,33 @@ def _read_at(
     describer: Describer, placement: Placement, row: int, *, options: SignOptions
 ) -> Iterator[tuple[str, Floats]]:
     """Each text, and the way to it from the frame."""
-    frame = describer.frames[row]
-    if not frame["panoramic"]:
-        found = describer.encoder.read_text(shrink(describer.picture(row), options.photo_side_px))
-        yield from ((reading.text, np.zeros(3)) for reading in found)
-        return
-    offsets_m = np.empty((0, 3))
+    frame, offsets_m = describer.frames[row], np.empty((0, 3))
     if model := placement.model:
         camera, cameras = model.cameras_of(placement.shots[[row]])[0], model.observations["camera"]
         seen = model.observations["point"][bisect_left(cameras, camera) : bisect_right(cameras, camera)]
         offsets_m = model.points[seen] - frame["position_m"]
-    for picture, world_from_view in _side_views(describer, row, options=options):
+    if frame["panoramic"]:
+        views, focal_px = (
+            list(_side_views(describer, row, options=options)),
+            focal_for(options.size_px[0], options.fov_deg),
+        )
+    else:
+        photo = shrink(describer.picture(row), options.photo_side_px)
+        views, focal_px = (
+            [(photo, rotation_from(frame["angles_deg"]))],
+            frame["focal_diagonals"] * np.hypot(*photo.shape[:2]),
+        )
+    for picture, world_from_view in views:
+        size_px = picture.shape[1], picture.shape[0]
         for reading in describer.encoder.read_text(picture):
             left, top, right, bottom = reading.box_px
-            if (
-                left < options.edge_px or right > options.size_px[0] - options.edge_px
-            ):  # No. 12 may be the end of No. 112.
+            if left < options.edge_px or right > size_px[0] - options.edge_px:  # No. 12 may be the end of No. 112.
                 continue
-            ray = world_from_view @ pinhole_rays(
-                np.array([left + right, top + bottom]) / 2,
-                options.size_px,
-                focal_for(options.size_px[0], options.fov_deg),
-            )
+            ray = world_from_view @ pinhole_rays(np.array([left + right, top + bottom]) / 2, size_px, focal_px)
             nearest = offsets_m[np.argsort(-unit(offsets_m) @ ray)[:7]]
-            range_m = np.median(np.linalg.norm(nearest, axis=1)) if len(nearest) else options.usual_range_m
-            yield reading.text, ray * range_m * np.isfinite(frame["angles_deg"][0])
+            guess_m = options.usual_range_m * frame["panoramic"]  # A photo mostly looks along the alley, at any range.
+            range_m = np.median(np.linalg.norm(nearest, axis=1)) if len(nearest) else guess_m
+            yield reading.text, np.nan_to_num(ray * range_m) * np.isfinite(frame["angles_deg"][0])
 
 
 def merged(readings: list[tuple[Sign, float]], *, options: SignOptions) -> list[Sign]:
