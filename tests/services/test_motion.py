@@ -84,9 +84,9 @@ FAULTS = {
 def test_sensors_that_fail_in_the_dark_give_no_false_position(localiser, corner, sensed, placed, fault):
     rng = np.random.default_rng(0)
     fixes, _ = walk(localiser, [BLACK] * 12, [FAULTS[fault](each, rng) for each in sensed[SEEN:]], placed[1], SEEN)
-    assert fixes[-1].position is None
-    given_ = [(fix, eye) for fix, eye in zip(fixes, corner.walked[SEEN:], strict=False) if fix.position]
-    assert all(error_m(fix, eye) < fix.radius_m for fix, eye in given_)
+    assert fixes[0].position and (fault == "a gyroscope that resets" or not fixes[-1].position)
+    placings = [(fix, eye) for fix, eye in zip(fixes, corner.walked[SEEN:], strict=False) if fix.position]
+    assert all(error_m(fix, eye) < fix.radius_m for fix, eye in placings)
 
 
 @pytest.mark.parametrize("fault", ["a gyroscope that resets", "noise"])

@@ -51,7 +51,7 @@ SIFT = FeatureModel(
     chance_likeness=0.95,
     chance_proof=(3, 5),
     view_diagonal_px=704,
-    neighbourhood=(2, 0.1),
+    neighbourhood=(3, 0.1),
     chance_inliers=8,
 )
 DEFAULT_FEATURES = FeatureModel(

@@ -22,7 +22,8 @@ class OdometerOptions:
     remembered_steps: float = 40.0
     stride_m: tuple[float, float] = (0.35, 1.1)  # Outside this, the counter is not counting this walk's steps.
     most_steps_a_second: float = 3.0  # Faster is a run, with another stride, or a fault.
-    steady_s: float = 1.2  # A counter that pauses for longer may be late, as Android's can be by 10 s.
+    steady_s: float = 0.6  # A counter that pauses for longer may be late, as Android's can be by 10 s.
+    straight_s: float = 2.4  # Between poses that are farther apart, the way may not have been straight.
     zoom_error: float = 1.15  # A stated zoom that misses the focal length by this factor is never used again.
 
 
@@ -112,7 +113,7 @@ def update(odometer: Odometer, pose: Pose, hints: Hints, options: OdometerOption
     east_m, north_m, _ = pose.centre_m.tolist()
     stepped = odometer.steps - odometer.steps_there
     walked_m, counted = odometer.walked_m, odometer.counted
-    if stepped >= 0 and odometer.unchecked_s <= 2 * options.steady_s:  # Over longer, the way may not be straight.
+    if stepped >= 0 and odometer.unchecked_s <= options.straight_s:
         moved_m = float(np.hypot(east_m - odometer.east_m, north_m - odometer.north_m))
         kept = np.exp(-max(stepped, moved_m) / options.remembered_steps)
         walked_m, counted = kept * walked_m + moved_m, kept * counted + stepped

@@ -40,12 +40,16 @@ def _moved(
     """The tracks. The best is carried by the handset's sensors, for as long as they all hold good."""
     own, heading_deg = options.odometer, sensors.heading_deg(options.odometer)
     tracks = tracker.predict(before.tracks, elapsed_s, options.tracker, heading_deg, sensors.heading_sigma_deg(own))
-    midway_deg = heading_deg + float(turn_deg(heading_deg, before.odometer.heading_deg(own))) / 2
+    turned_deg = float(turn_deg(before.odometer.heading_deg(own), heading_deg))
     stride = Stride(
-        sensors.stepped * sensors.stride_m(own), midway_deg, elapsed_s, max(0.0, sensors.unstepped_s - own.steady_s)
+        sensors.stepped * sensors.stride_m(own),
+        heading_deg,
+        turned_deg,
+        elapsed_s,
+        max(0.0, sensors.unstepped_s - own.steady_s),
     )
     moved, last = None, next(iter(before.tracks), None)
-    if last and last.proof >= options.tracker.proven and np.isfinite(stride.walked_m + stride.heading_deg):
+    if last and last.proof >= options.tracker.proven and np.isfinite(stride.walked_m + stride.turned_deg):
         particles = reckoning.start(last, site, options.reckoning) if last.age_s == 0 else before.reckoning
         if len(particles.particles) and elapsed_s <= options.clock.longest_stride_s:
             moved = reckoning.advance(particles, tracks[0], stride, site, options.reckoning)

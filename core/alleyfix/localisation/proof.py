@@ -12,9 +12,8 @@ from alleyfix.arrays import Bools, Floats
 class ProofOptions:
     """These were chosen on the synthetic villages, Paris and Castle."""
 
-    # The survey misses some twins. So each inlier that has one casts doubt on one that has none: less
-    # in a blurred frame than in a sharp one, which matches more of a twin's fine detail.
-    twin_leak: tuple[float, float] = (0.1, 0.2)
+    # The survey misses some twins. So each inlier that has one casts doubt on one that has none.
+    twin_leak: float = 0.2
     # A far point whose depth is vague fits a camera anywhere on the line to it, with a longer or a shorter lens. So it
     # proves nothing unless its depth is known to this share of its distance.
     firm_share: float = 0.025
@@ -51,13 +50,11 @@ class Support:
     firm: Bools  # Whether its depth is known well enough to say where the camera is.
     trust: float  # From 0 to 1: how far the fit goes beyond what one look-alike wall could give.
     depth: float  # From 0 to 1: the same, by its being on more than one wall alone.
-    chance: float  # How many distinctive inliers a look-alike wall gives by chance, in a picture as sharp,
-    leak: float  # and how many more for each of its inliers that has a twin.
+    chance: float  # How many distinctive inliers a look-alike wall gives by chance, in a picture as sharp.
 
-    @property
-    def proof(self) -> float:
+    def proof(self, options: ProofOptions) -> float:
         """How many of the inliers a twin wall would not explain."""
-        leaked = self.chance + self.leak * float((self.firm & ~self.distinctive).sum())
+        leaked = self.chance + options.twin_leak * float((self.firm & ~self.distinctive).sum())
         return max(0.0, self.trust * float((self.firm & self.distinctive).sum()) - leaked)
 
     @property

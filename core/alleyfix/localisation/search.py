@@ -190,7 +190,7 @@ class Search:
         return bool(np.linalg.norm([*first.position_m - second.position_m, above_m]) > same_m)
 
     def proof(self, hypothesis: Hypothesis) -> float:
-        return hypothesis.support.proof
+        return hypothesis.support.proof(self.options.verification.proof)
 
     def _rank(self, hypothesis: Hypothesis) -> tuple[float, int]:
         return self.proof(hypothesis), len(hypothesis.inliers)

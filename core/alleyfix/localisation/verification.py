@@ -143,8 +143,7 @@ def verify(
     chance = float(np.interp(features.sharpness, options.proof.sharpness_ramp, cloud.model.chance_proof))
     # One wall that matches only roughly may be the next house, which gives twice as many by chance.
     chance *= 1 + (1 - beyond) * float(np.interp(np.median(similarities[fits]), cloud.model.wall_likeness, (1, 0)))
-    leak = float(np.interp(features.sharpness, options.proof.sharpness_ramp, options.proof.twin_leak))
-    support = Support(pixels[fits], likeness > cloud.twins[seen.numbers[fits]], firm, trust, beyond, chance, leak)
+    support = Support(pixels[fits], likeness > cloud.twins[seen.numbers[fits]], firm, trust, beyond, chance)
     place = _place(site, solution.pose.centre_m, candidate, options)
     is_poster = framed and fits.sum() >= options.proof.ample_inliers  # Fewer may lie in the middle by chance.
     fault = POSTER if is_poster else _fault(site, place, solution, options)
