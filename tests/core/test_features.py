@@ -2,11 +2,13 @@
 
 import socket
 
+import cv2
 import numpy as np
 import pytest
 
 from alleyfix.errors import InputError, UnavailableError
 from alleyfix.features import weights
+from alleyfix.features.deblur import deblurred
 from alleyfix.features.matching import match
 from alleyfix.features.models import DEFAULT_FEATURES, SIFT
 from alleyfix.progress import Reporter
@@ -63,3 +65,12 @@ def test_the_users_own_copy_is_checked(host, monkeypatch):
     monkeypatch.setenv("ALLEYFIX_MODELS", str(host.parent.parent))
     with pytest.raises(InputError, match=r"E64\.pth: it does not match the checksum"):
         weights.prepare_features("", Reporter())
+
+
+@pytest.mark.parametrize("streak_px", [(12, 0), (8, -14), (0, 20)])
+def test_a_shaken_picture_is_restored(streak_px):
+    sharp, reach = paint(0)[:, :450, 1].astype(np.float32), np.array(streak_px) // 2
+    kernel = cv2.line(np.zeros((41, 41), np.float32), tuple(20 - reach), tuple(20 + reach), 1)
+    shaken = cv2.filter2D(sharp, -1, kernel / kernel.sum()) + np.random.default_rng(0).normal(0, 1, sharp.shape)
+    before, after = ((each - sharp)[30:-30, 30:-30].std() for each in (shaken, deblurred(shaken.astype(np.float32))))
+    assert after < 0.65 * before

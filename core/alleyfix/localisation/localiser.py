@@ -144,7 +144,11 @@ class Localiser:
             search.polish(layer)
         search.pool()
         tracks, settled = search.tracks(), search.settled
-        name = settled.cloud.model.name if settled else state.layer
+        name = (
+            settled.cloud.model.name
+            if settled and (search.proof(settled) or settled.cloud.model.tells_twins)
+            else state.layer
+        )
         outcome.state = replace(outcome.state, tracks=tuple(tracks), lens=search.next_lens(), layer=name)
         # A clear picture that fits nothing here means that the walker is somewhere else.
         may_coast = not (options.switches.quality and is_clear)

@@ -26,6 +26,7 @@ class SearchOptions:
     dim_memory_s: float = 4.0
     easy_inliers: int = 80  # After a frame with this many, the next is first sought
     ahead_deg: float = 60.0  # only this far to either side of its heading.
+    fading_proof: float = 40.0  # A track with less wants a pose with proof of its own.
     least_promise: float = 3.0  # A track with no proof is still followed if it has this much.
     features: int = 2000  # Of a large photo, the strongest so many are searched with.
     neighbours: int = 100  # Views retrieved.

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from alleyfix.arrays import Bools, Floats, Pixels, unit
+from alleyfix.features.deblur import deblurred
 from alleyfix.features.keypoints import Extractor
 from alleyfix.fixes import Advice, Hints
 from alleyfix.geometry.camera import Camera, in_diagonals
@@ -25,6 +26,8 @@ class QueryOptions:
     dark_level: float = 30.0  # Of 255.
     hopeless: float = 0.3  # Below this sharpness, a frame is seldom recognised without a track to say where.
     blurred: float = 0.45  # Below this sharpness, signs cannot be read.
+    shaken: float = 0.62  # Below this sharpness, deblurring gains more than it adds in noise,
+    restored_diagonal_px: int = 600  # at this size.
     sharp: float = 0.9  # From this sharpness, a surveyed place would be recognised.
     digest_side: int = 8  # Too few cells to recognise anything in.
     new_picture: float = 0.2  # The distance between two digests at which a picture counts as wholly new.
@@ -76,22 +79,30 @@ class Query:
     def _whole(self) -> Floats:
         return grey(self.pixels).astype(np.float32)
 
-    def _resized(self, diagonal_px: int) -> Floats:
-        scale = diagonal_px / np.hypot(*self.size)
-        size = [max(8, round(side * scale)) for side in self.size]
+    @cached_property
+    def _restored(self) -> Floats:
+        return deblurred(self._resized(self._whole, self.options.restored_diagonal_px))
+
+    def _resized(self, grey: Floats, diagonal_px: int) -> Floats:
+        size = [max(8, round(side * diagonal_px / np.hypot(*self.size))) for side in self.size]
         return cast(
-            Floats, cv2.resize(self._whole, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
+            Floats, cv2.resize(grey, size, interpolation=cv2.INTER_AREA if size[1] < len(grey) else cv2.INTER_CUBIC)
         )
 
     @cached_property
     def _grey(self) -> Floats:
-        return self._resized(self.options.judged_diagonal_px)
+        return self._resized(self._whole, self.options.judged_diagonal_px)
 
-    def features(self, extractor: Extractor, diagonal_px: int) -> QueryFeatures:
-        """Found once for each extractor and resolution."""
+    def features(self, extractor: Extractor, diagonal_px: int, restore: bool = False) -> QueryFeatures:
+        """Found once for each extractor and resolution. With `restore`, a shaken frame is first deblurred."""
         if (extractor, diagonal_px) not in self._found:
             with timed("features"):
-                picture = self._grey if diagonal_px == self.options.judged_diagonal_px else self._resized(diagonal_px)
+                if restore and not self.is_blank and self.sharpness < self.options.shaken:
+                    picture = self._resized(self._restored, diagonal_px)
+                elif diagonal_px == self.options.judged_diagonal_px:
+                    picture = self._grey
+                else:
+                    picture = self._resized(self._whole, diagonal_px)
                 limit = round(self.options.features_a_pixel * picture.size)
                 found = extractor(picture, 0 if self.is_blank else limit)
             # Each axis is scaled back on its own, as rounding the size changed the picture's shape a little.

@@ -65,7 +65,8 @@ class Search:
         wanted_px = layer.cloud.features.focal_px / (camera or self.lens.camera).focal_diagonals
         most_px = model.tracked_diagonal_px if is_known else model.photo_diagonal_px
         diagonal_px = 32 * round(np.clip(wanted_px, model.least_diagonal_px, most_px) / 32)
-        found = self.query.features(layer.extractor, diagonal_px)
+        # Deblurring restores edges, and buries in noise the faint stains that tell twins apart.
+        found = self.query.features(layer.extractor, diagonal_px, restore=not model.tells_twins)
         return replace(found if camera else found[: self.options.search.features], sharpness=self.sharpness)
 
     @property
@@ -277,16 +278,19 @@ class Search:
     def is_ample(self) -> bool:
         """Whether the frame is settled so well that looking again could add little."""
         found = self.settled
-        return found is not None and len(found.inliers) >= self.options.verification.proof.ample_inliers
+        is_fading = self.was_proven and self.before[0].proof < self.options.search.fading_proof
+        is_rich = found is not None and len(found.inliers) >= self.options.verification.proof.ample_inliers
+        return bool(found and is_rich and (self.proof(found) > 0 or not is_fading))
 
     def focal_surprise(self, found: Hypothesis) -> float:
         """The factor, from 1 up, by which a pose's focal length differs from the one that the frame came with."""
         return float(np.exp(abs(found.solution.pose.lens[0] - self._expected.means[0, 0])))
 
     def next_lens(self) -> Lens:
-        """What to expect of the next frame. A twin wall shows the lens as well as the right one does."""
+        """What to expect of the next frame. Two walls show the lens even if they are twins of the right ones."""
         options = self.options.verification.pose.lens
-        ample = (each for each in self.found if len(each.inliers) >= self.options.verification.proof.ample_inliers)
+        least = self.options.verification.proof.ample_inliers
+        ample = (each for each in self.found if len(each.inliers) >= least and not each.support.is_flat)
         if shown := self.settled or max(ample, key=lambda each: len(each.inliers), default=None):
             return shown.solution.lens.predict(options)
         return self.lens.loosened(options) if self.query.is_legible else self.lens
