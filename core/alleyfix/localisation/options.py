@@ -58,7 +58,7 @@ class ZoomOptions:
     # A zoom is suspected if a pose is this far from where it was expected, has under this share of the last frame's
     # inliers, or has matches that alone would move the focal length by this many deviations.
     jump_m: float = 1.0
-    poorer: float = 0.5
+    poorer: float = 0.65
     pull_sigmas: float = 4.0
     least_step: float = 1.06  # It is believed if the focal length changes by this factor,
     step_sigmas: tuple[float, float] = (6, 3)  # and by this many deviations: without, and with,

@@ -22,7 +22,8 @@ def _is_suspect(search: Search, layer: Layer) -> bool:
 def check_zoom(search: Search, layer: Layer) -> None:
     """If there is cause, look again with the focal length free, and keep that where it fits better."""
     options, lenses = search.options.zoom, search.options.verification.pose.lens
-    if not (search.lens.is_settled(lenses) and search.query.is_legible and _is_suspect(search, layer)):
+    is_held = search.lens.covariances[:, 0, 0].max() < lenses.settled_sigma**2
+    if not (is_held and search.query.is_legible and _is_suspect(search, layer)):
         return
     other = search.afresh(search.lens.zoomed(lenses))
     own = [each for each in [*search.found, *search.rejected] if each.cloud is layer.cloud]
