@@ -2,7 +2,7 @@
 services:
   encoder:
     image: alleyfix:encoder-gpu
-    build: { target: encoder-gpu }
+    build: { context: .., dockerfile: deploy/Dockerfile, target: encoder-gpu }
     deploy:
       resources:
         reservations:

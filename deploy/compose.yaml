@@ -3,7 +3,7 @@ name: alleyfix
 
 x-service: &service
   image: alleyfix:cpu
-  build: { context: .., dockerfile: deploy/Dockerfile, target: cpu }
+  pull_policy: never # Geo builds it, once, for all four.
   user: "${ALLEYFIX_USER:?set it to the owner of deploy/secrets, as in ALLEYFIX_USER=$$(id -u):$$(id -g)}"
   environment: { ALLEYFIX_SECRETS: /secrets }
   volumes: ["./data:/data", "./secrets:/secrets:ro"]
@@ -18,6 +18,7 @@ x-service: &service
 services:
   geo:
     <<: *service
+    build: { context: .., dockerfile: deploy/Dockerfile, target: cpu }
     command: [serve, --only=geo, --listen=0.0.0.0:50051, --metrics=0.0.0.0:9090, --store=/data/maps,
               --http=0.0.0.0:8051, --encoder-at=encoder:50051, --index-at=index:50051]
     env_file: [secrets/redis.env]

@@ -69,10 +69,12 @@ def _cache() -> str:
 
 def _map(path: Path) -> str:
     from alleyfix.maps.store import MapFolder
+    from alleyfix.navigation.operations import Operations
 
-    current = MapFolder(path).open()
-    for name in current.manifest.files:
-        current.path(name)
+    MapFolder(path).verify()
+    current, operations = MapFolder(path).open(), Operations(path)
+    operations.places()
+    operations.closures()
     return f"version {current.version} is whole: {len(current.frames)} frames, {current.manifest.encoder}"
 
 

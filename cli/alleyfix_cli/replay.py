@@ -12,7 +12,12 @@ from alleyfix_edge.frames import Capture
 
 
 def replayed(path: Path) -> Iterator[Capture]:
-    return map(_captured, Walk([path]).frames(SENT_SIDE_PX))
+    return _to_the_end(Walk([path]))
+
+
+def _to_the_end(walk: Walk) -> Iterator[Capture]:
+    yield from map(_captured, walk.frames(SENT_SIDE_PX))
+    print("The replay has ended. The app stays open until you close it.", flush=True)
 
 
 def _captured(frame: WalkFrame) -> Capture:

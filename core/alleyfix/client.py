@@ -17,7 +17,7 @@ import numpy as np
 from alleyfix.access.links import Server
 from alleyfix.arrays import Floats
 from alleyfix.earth.geodesy import LatLon, LocalFrame
-from alleyfix.errors import InputError, OverloadedError, UnavailableError
+from alleyfix.errors import InputError, OverloadedError, UnavailableError, valid_text
 from alleyfix.files import InputFile
 from alleyfix.fixes import Fix, MapRef, Method
 from alleyfix.media.photos import shrink, to_jpeg
@@ -60,7 +60,7 @@ class Client:
         self._channels = deque((each, connect(self._server, each)) for each in self._server.addresses)
         self._has_answered = False
         self._options = geo_pb2.QueryOptions(
-            map=wire.map_message(MapRef(site)),
+            map=wire.map_message(MapRef(valid_text(site, "the site's name"))),
             method=geo_pb2.Method.Value(f"METHOD_{method.name}"),
             crs=crs,
         )
@@ -118,7 +118,9 @@ class Client:
 
     def find(self, text: str) -> list[Found]:
         """Best first, by sign text, door number, the operator's own list or LAT,LON."""
-        reply = self._call("FindPlaces", geo_pb2.FindPlacesRequest(map=self._options.map, text=text))
+        reply = self._call(
+            "FindPlaces", geo_pb2.FindPlacesRequest(map=self._options.map, text=valid_text(text, "the text"))
+        )
         return [Found(each.name, wire.place_from(each.place), each.source, each.score) for each in reply.places]
 
     def route(self, start: LatLon, end: LatLon, start_height_m: float | None = None) -> Route:

@@ -31,3 +31,10 @@ class UnknownTokenError(InputError):
 
 class ForbiddenError(InputError):
     """A token's role does not allow this."""
+
+
+def valid_text(text: str, what: str) -> str:
+    """A terminal in another encoding, or a JSON escape, can leave half a character, which nothing can store or send."""
+    if any("\ud800" <= character <= "\udfff" for character in text):
+        raise InputError(f"{what} is not valid Unicode: it has a lone surrogate")
+    return text

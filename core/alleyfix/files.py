@@ -1,12 +1,16 @@
 """Reading users' files with clear errors, and writing ours so that a crash never leaves half of one."""
 
 import hashlib
+import io
+import math
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+
+from charset_normalizer import from_bytes
 
 from alleyfix.errors import InputError
 
@@ -28,7 +32,7 @@ class InputFile:
             raise InputError(f"{path}: this is a folder, and a file is needed")
         if path.stat().st_size == 0:
             raise InputError(f"{path}: the file is empty")
-        return cls(path, path.as_posix())
+        return cls(path, "/".join(map(_legible, path.as_posix().split("/"))))
 
     @property
     def name(self) -> str:
@@ -41,10 +45,19 @@ class InputFile:
     def text(self) -> str:
         if self.path.stat().st_size > MAX_TEXT_BYTES:
             raise InputError(f"{self.label}: larger than the {MAX_TEXT_BYTES >> 20} MiB allowed for a text file")
-        try:
-            return self.path.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError:
-            raise InputError(f"{self.label}: the text is not UTF-8; save it again as UTF-8") from None
+        if (text := _decoded(self.path.read_bytes())) is None:
+            raise InputError(f"{self.label}: the text is not UTF-8, UTF-16 or GBK; save it again as UTF-8")
+        return io.StringIO(text, newline=None).read()
+
+
+def _decoded(data: bytes) -> str | None:
+    best = from_bytes(data, threshold=math.inf, cp_isolation=["utf_8", "utf_16", "gb18030"]).best()
+    return None if best is None else str(best)
+
+
+def _legible(name: str) -> str:
+    """A ZIP file from Chinese Windows unpacks with GBK names, which Python keeps as lone surrogates."""
+    return name if name.isprintable() else _decoded(os.fsencode(name)) or os.fsencode(name).decode(errors="replace")
 
 
 def sha256_of(path: Path) -> str:

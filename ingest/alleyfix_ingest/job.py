@@ -26,6 +26,7 @@ class BuildJob:
     features: str = ""  # Empty for the default.
     device: Device = Device.AUTO  # For the local features.
     options: BuildOptions = BuildOptions()
+    time_lapse: float | None = None  # How many times faster than life the videos play.
 
     def __post_init__(self) -> None:
         if not self.sources:
@@ -36,6 +37,8 @@ class BuildJob:
             raise InputError("the control points' accuracy must be from 0.001 to 10 m")
         if not math.isfinite(self.gpx_offset_s):
             raise InputError("the track's offset must be a number of seconds")
+        if self.time_lapse is not None and not 1 <= self.time_lapse <= 1000:
+            raise InputError("a time-lapse's speed must be from 1 to 1000")
 
     @property
     def files(self) -> list[InputFile]:

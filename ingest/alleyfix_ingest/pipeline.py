@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -23,9 +24,9 @@ from alleyfix.maps.version import MapVersion
 from alleyfix.maps.views import FOV_DEG, PITCH_DEG
 from alleyfix.progress import Reporter
 from alleyfix.rpc.encoding import EncoderClient
-from alleyfix_ingest.capture.gps import gps_fixes
+from alleyfix_ingest.capture.gps import any_fix, gps_fixes
 from alleyfix_ingest.capture.survey import IMAGERY, Survey
-from alleyfix_ingest.georeference import methods
+from alleyfix_ingest.georeference import hemisphere, methods
 from alleyfix_ingest.georeference.control import MIN_CONTROLS
 from alleyfix_ingest.georeference.given_poses import poses_from_rows
 from alleyfix_ingest.georeference.marks import unsampled_times
@@ -59,7 +60,8 @@ def placed(job: BuildJob, folder: MapFolder, reporter: Reporter) -> Iterator[tup
     rows = read_poses(job.poses) if job.poses else None
     track = read_gpx(job.gpx, job.gpx_offset_s) if job.gpx else None
     controls = read_control_points(job.gcp) if job.gcp else None
-    marked_s = unsampled_times(controls, job.sources) if controls else {}
+    capture = replace(job.options.capture, rate_hz=job.options.capture.rate_hz * (job.time_lapse or 1))
+    marked_s = unsampled_times(controls, job.sources, capture.rate_hz) if controls else {}
     if controls and len(controls.points) < MIN_CONTROLS:
         names = " and ".join(point.name for point in controls.points)
         raise InputError(f"{controls.label}: at least three control points are needed, and it has only {names}")
@@ -71,7 +73,7 @@ def placed(job: BuildJob, folder: MapFolder, reporter: Reporter) -> Iterator[tup
         if base and job.encoder not in ("", base.manifest.encoder.name):
             raise InputError(f"the map is for {base.manifest.encoder.name}, so it cannot be updated with {job.encoder}")
         features, warning = _features_for(job, base, reporter)
-        survey = stack.enter_context(Survey(job.sources, stages, reporter, marked_s, options.capture))
+        survey = stack.enter_context(Survey(job.sources, stages, reporter, marked_s, capture))
         work = Reconstruction(survey, stages, reporter, options.sfm, options.masks, features, job.device)
         origin = base.origin if base else None
         if track and (rows or controls or (base and base.has_points)):
@@ -80,11 +82,15 @@ def placed(job: BuildJob, folder: MapFolder, reporter: Reporter) -> Iterator[tup
         if rows:
             placement = methods.by_poses(work, poses_from_rows(survey, rows), origin)
         elif controls:
+            if hemisphere.is_ambiguous(controls):
+                controls = hemisphere.settled(controls, any_fix(survey, track), reporter)
             placement = methods.by_control_points(work, controls, job.gcp_accuracy_m, origin)
         elif base and base.has_points:
             placement = by_map(work, base, options.registration)
         else:
-            placement = methods.by_gps(work, gps_fixes(survey, track, reporter), origin)
+            placement = methods.by_gps(
+                work, gps_fixes(survey, track, reporter, job.time_lapse), origin, job.time_lapse or 1
+            )
         placement.findings.features = features.model.name
         placement.findings.warnings += filter(None, [warning])
         yield work, placement

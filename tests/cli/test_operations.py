@@ -2,6 +2,7 @@
 
 import json
 import stat
+import subprocess
 from types import SimpleNamespace
 
 import cv2
@@ -11,7 +12,7 @@ import pytest
 from alleyfix.access.links import Server
 from alleyfix.errors import InputError
 from alleyfix_cli.load.report import most_phones, search
-from running import alleyfix, copy_map, free_address, read_rows, refusal, serving
+from running import COMMAND, alleyfix, copy_map, free_address, read_rows, refusal, serving
 
 THUMBNAIL = """
 <ir_version: 9, opset_import: ["" : 18]>
@@ -40,8 +41,10 @@ def test_one_command_secures_a_server_and_a_load_test_reports_on_it(site, tmp_pa
 
     def load(*options):
         timing = "--duration", 4, "--ramp", 0, "--target-ms", 60_000
-        alleyfix("loadtest", link, site.walk, "--phones", 1, *timing, "--report", tmp_path, *options)
+        line = [*COMMAND, "loadtest", link, site.walk, "--phones", 1, *timing, "--report", tmp_path, *options]
+        result = subprocess.run(list(map(str, line)), capture_output=True, text=True, check=False)
         (level,) = json.loads((tmp_path / "loadtest.json").read_text())["levels"]
+        assert (result.returncode, "Target met" in result.stdout) == (not level["meets_target"], level["meets_target"])
         assert (
             level["frames"] == 8 == level["answered"] + sum(level["dropped"].values()) + sum(level["errors"].values())
         )
@@ -53,6 +56,7 @@ def test_one_command_secures_a_server_and_a_load_test_reports_on_it(site, tmp_pa
         assert 0 < level["latency_ms"]["p50"] <= level["latency_ms"]["p99"]
         assert Server.of(link).token not in (tmp_path / "loadtest.html").read_text()
         assert load("--photos", "--cache")["answered"] and load("--photos")["from_cache"] == 0
+        assert not load("--target-ms", 1)["meets_target"]
 
 
 @pytest.mark.parametrize(("capacity", "most", "found"), [(0, 9, 0), (5, 100, 5), (37, 100, 36), (50, 12, 12)])

@@ -6,6 +6,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from alleyfix.errors import InputError, NotFoundError, UnavailableError
 from alleyfix.fixes import MapRef
@@ -116,3 +118,30 @@ def test_a_large_file_is_checked_once_the_server_is_ready(tmp_path, monkeypatch)
     assert catalog.resolve(MapRef())[0].version == new.version
     assert Readiness(SimpleNamespace(catalog=catalog, prepare=print), [])()
     until(lambda: catalog.resolve(MapRef())[0].version == old.version)
+
+
+@settings(max_examples=400, derandomize=True, deadline=None)
+@given(st.data())
+def test_any_one_changed_byte_is_corruption(two_versions, data):
+    kept = sorted(path for path in two_versions.path.rglob("*") if path.is_file() and path.stat().st_size)
+    path = data.draw(st.sampled_from([each for each in kept if "work" not in each.parts]))
+    whole = path.read_bytes()
+    at = data.draw(st.integers(0, len(whole) - 1))
+    other = data.draw(
+        (st.sampled_from(b"0123456789abcdef \t\n") | st.integers(0, 255)).filter(lambda each: each != whole[at])
+    )
+    two_versions.verify()
+    try:
+        path.write_bytes(whole[:at] + bytes([other]) + whole[at + 1 :])
+        with pytest.raises(InputError, match="corrupt"):
+            two_versions.verify()
+    finally:
+        path.write_bytes(whole)
+
+
+@pytest.fixture(scope="module")
+def two_versions(tmp_path_factory):
+    folder = MapFolder(tmp_path_factory.mktemp("map"))
+    publish(folder, a="same", b="old")
+    publish(folder, a="same", b="new")
+    return folder

@@ -38,9 +38,8 @@ def test_a_spreadsheets_file_reads_like_a_clean_one(tmp_path, text):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("time_s,纬度,经度\n0,23,113\n".encode("gbk"), "not UTF-8"),
-        ("time_s,lat,lon\n0,23,113\n".encode("utf-16"), "not UTF-8"),
         ("time_s,x,y\n0,1,2\n", "columns lat and lon"),
+        (b"time_s,lat,lon\n0,23\xb0,113\xff\n", "not UTF-8, UTF-16 or GBK"),
         ("time_s,lat,lon\n", "no rows"),
         ("time_s,lat,lon\n0,113.35,23.13\n", "line 2.*swapped"),
         ("time_s,lat,lon\n\n0,23.13,\n", "line 3.*missing"),

@@ -14,12 +14,12 @@ from surveys import Walked, place
 
 
 def test_a_track_logged_eight_hours_off_is_named_with_its_offset(tmp_path):
-    points = "".join(f'<trkpt lat="23.{n}" lon="113"><time>2026-03-14T10:0{n}:00Z</time></trkpt>' for n in range(3))
+    points = "".join(f'<trkpt lat="23.00{n}" lon="113"><time>2026-03-14T10:0{n}:00Z</time></trkpt>' for n in range(3))
     (tmp_path / "walk.gpx").write_text(f'<gpx version="1.1"><trk><trkseg>{points}</trkseg></trk></gpx>')
     file, began = InputFile.at(tmp_path / "walk.gpx"), datetime(2026, 3, 14, 2, 1, tzinfo=UTC)
     with pytest.raises(InputError, match=r"walk\.gpx does not overlap v\.mp4.*7\.98 hours later.*--gpx-offset -28800"):
         read_gpx(file).during("v.mp4", began, 60)
-    assert read_gpx(file, -28800).during("v.mp4", began, 60)[0].lat == 23.1
+    assert read_gpx(file, -28800).during("v.mp4", began, 60)[0].lat == 23.001
 
 
 def test_real_gpx_files():

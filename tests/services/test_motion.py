@@ -107,7 +107,7 @@ def maybe(values):
 ANY_HINTS = st.builds(
     Hints,
     maybe(st.builds(LatLon, st.floats(), st.floats())),
-    maybe(st.floats()),
+    maybe(st.floats(0)),
     maybe(st.floats()),
     maybe(st.integers(0, 2**64 - 1)),
     maybe(st.floats()),

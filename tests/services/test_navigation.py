@@ -10,7 +10,7 @@ from alleyfix.errors import InputError, NotFoundError
 from alleyfix.files import InputFile
 from alleyfix.maps.manifest import FRAME, PLAIN, DescriptorSet
 from alleyfix.maps.site import Site
-from alleyfix.navigation.directory import find_places
+from alleyfix.navigation.directory import PlaceIndex, find_places
 from alleyfix.navigation.operations import NamedPlace, Operations, read_places
 from alleyfix.navigation.router import Router
 from alleyfix.signs import SIGNS, Sign
@@ -96,7 +96,9 @@ def test_a_place_far_from_every_alley_is_refused(grid):
     ],
 )
 def test_search(grid, text, names):
-    assert [found.name for found in find_places(grid, [NamedPlace("Fire hydrant", at(3, 0))], text)] == names
+    assert [
+        found.name for found in find_places(grid, PlaceIndex([NamedPlace("Fire hydrant", at(3, 0))]), text)
+    ] == names
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,28 @@ def test_killing_either_replica_of_any_service_loses_no_walk(cluster, corner):
     until(lambda: cluster.is_serving("geo-1") and cluster.is_serving("ingest-0"))
 
 
+def test_a_frozen_replica_of_any_service_loses_no_walk(cluster, corner):
+    with (
+        Client(cluster.as_["handset"], "corner", timeout_s=15) as client,
+        Client(cluster.as_["handset"], "corner", Method.RETRIEVAL, timeout_s=15) as encoding,
+    ):
+        fixes, victims = (
+            client.track(walked(corner, 4)),
+            [cluster.processes[f"{role}-0"] for role in ("encoder", "index", "geo")],
+        )
+        try:
+            assert is_right(next(fixes), corner)
+            for number, victim in enumerate(victims):
+                victim.send_signal(signal.SIGSTOP)
+                assert is_right(next(fixes), corner)
+                for at in range(3):
+                    assert encoding.locate(WalkFrame(corner.frames[number], 100 + at)).state == State.FIXED
+        finally:
+            for victim in victims:
+                victim.send_signal(signal.SIGCONT)
+    until(lambda: all(map(cluster.is_serving, cluster.names)))
+
+
 def test_redis_may_be_flushed_stalled_or_killed(cluster, corner):
     dispatcher, revoked = cluster.as_["dispatcher"].token, cluster.client("stolen")
     cluster.secrets.tokens.revoke("stolen")

@@ -1,5 +1,7 @@
 """build, export and versions."""
 
+import os
+import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +12,12 @@ from alleyfix_cli.options import DeviceOption, ExactOption, GpxOffsetOption, Gpx
 from alleyfix_services.roles import Role
 
 
+def _stopped(number: int, _: object) -> None:
+    """Every stage is safe against a kill, so there is nothing to wait for."""
+    os.write(2, b"alleyfix: stopped; run the same command to go on from here\n")
+    os._exit(128 + number)
+
+
 def build(
     sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help="Videos, photos or folders of them.")],
     out: Annotated[Path, typer.Option(metavar="MAP", help="The map's folder; with --server, the site's name.")],
@@ -18,6 +26,9 @@ def build(
     gcp_accuracy: Annotated[float, typer.Option(metavar="METRES", help="Their standard deviation.")] = 0.03,
     gpx: GpxOption = None,
     gpx_offset: GpxOffsetOption = 0.0,
+    time_lapse: Annotated[
+        float | None, typer.Option(metavar="FACTOR", help="How much faster than life the videos play.")
+    ] = None,
     encoder: Annotated[str, typer.Option(metavar="NAME", help="See alleyfix models.", show_default=False)] = "",
     features: Annotated[
         str,
@@ -68,7 +79,9 @@ def build(
         all_views,
         features,
         model.device,
+        time_lapse=time_lapse,
     )
+    signal.signal(signal.SIGTERM, _stopped)  # After the imports: COLMAP's own handler prints a stack trace.
     with ConsoleReporter() as reporter:
         if server:
             if model.weights:

@@ -71,7 +71,7 @@ def loadtest(
     from alleyfix.client import Client
     from alleyfix_cli.console import ConsoleReporter
     from alleyfix_cli.load.phones import Options, run_load
-    from alleyfix_cli.load.report import Level, line, most_phones, search, summarise, write_report
+    from alleyfix_cli.load.report import SHARE_IN_TIME, Level, line, most_phones, search, summarise, write_report
     from alleyfix_cli.load.scripts import read_script
 
     if cache and not photos:
@@ -93,4 +93,8 @@ def loadtest(
     page = write_report(report, str(server), recordings, options, levels, find)
     if find:
         print(f"Most phones that meet {target_ms:g} ms: {most_phones(levels)}")
+    else:
+        verdict = "met" if levels[0].meets_target else "missed"
+        print(f"Target {verdict}: {levels[0].in_time:.1%} within {target_ms:g} ms, and it takes {SHARE_IN_TIME:.0%}")
     print(f"Report: {page}")
+    raise typer.Exit(0 if most_phones(levels) else 1)

@@ -23,21 +23,26 @@ def places(
         str, typer.Argument(help="Sign text, a door number or a name to look for.", show_default=False)
     ] = "",
     load: Annotated[Path | None, typer.Option(metavar="FILE", help="Replace your own list: CSV or GeoJSON.")] = None,
+    crs: Annotated[str, typer.Option(metavar="NAME", help="The list's, such as GCJ-02.", show_default=False)] = "",
     site: SiteOption = "",
 ) -> None:
     """Look for a place, or load your own list of places into a map."""
     from alleyfix.files import InputFile
+    from alleyfix.maps.site import Site
     from alleyfix.maps.store import MapFolder
+    from alleyfix.navigation.on_site import refuse_off_site
     from alleyfix.navigation.operations import Operations, read_places
     from alleyfix_cli.targets import map_folder, navigator_for
 
     if not (text or load):
         raise InputError("give a text to look for, or a list to --load")
+    if crs and not load:
+        raise InputError("--crs names the system of a list to --load")
     if load:
         if (folder := map_folder(target)) is None:
             raise InputError("--load needs the map's folder; a running server sees the change at once")
-        MapFolder(folder).open()
-        listed = read_places(InputFile.at(load))
+        surveyed, listed = Site(MapFolder(folder).open()), read_places(InputFile.at(load), crs)
+        refuse_off_site(surveyed, listed, str(load))
         Operations(folder).set_places(listed)
         print(f"Loaded {len(listed)} places")
     if text:

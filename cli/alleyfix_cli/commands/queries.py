@@ -113,7 +113,7 @@ def _sentence(fix: "Fix") -> str:
 def track(
     target: MapArgument,
     walk: WalkArgument,
-    out: Annotated[Path, typer.Option(metavar="FIXES.csv", help="One row for each frame.")],
+    out: Annotated[Path, typer.Option(metavar="FIXES.csv", help="Or .geojson. One row for each frame.")],
     gpx: GpxOption = None,
     gpx_offset: GpxOffsetOption = 0.0,
     crs: CrsOption = "",

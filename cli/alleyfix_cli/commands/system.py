@@ -11,15 +11,14 @@ from alleyfix_cli.options import RedisOption
 def models() -> None:
     """List the encoders and the local features, with their licence and source."""
     from alleyfix.features.models import DEFAULT_FEATURES, FEATURE_MODELS
-    from alleyfix_services.encoder.models import DEFAULT_ON_CPU, DEFAULT_ON_GPU, MODELS
+    from alleyfix_services.encoder.models import DEFAULT_ENCODER, MODELS
     from alleyfix_services.encoder.weights import official_file
 
-    defaults = {DEFAULT_ON_CPU: " (the default on a CPU)", DEFAULT_ON_GPU: " (the default on a GPU)"}
     print("Encoders, for --encoder:")
     for spec in MODELS.values():
         fetched = "downloads at first use" if spec.download_url else "download it yourself, and pass --weights"
         state = "downloaded" if official_file(spec).exists() else fetched
-        print(f"{spec.name}{defaults.get(spec.name, '')}\n  {spec.summary}")
+        print(f"{spec.name}{' (the default)' * (spec.name == DEFAULT_ENCODER)}\n  {spec.summary}")
         if spec.url:
             print(f"  {spec.size_mb} MB, {spec.licence}, {state}\n  {spec.url}")
     print("\nLocal features, for --features:")

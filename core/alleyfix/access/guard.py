@@ -47,12 +47,17 @@ class Guard:
         if not (self.secrets or is_loopback(address)):
             raise InputError(f"listening on {address} needs TLS and tokens: run alleyfix secure, then pass --secrets")
 
+    def _find(self, secrets: Secrets, secret: str) -> Token | None:
+        sha256 = hashed(secret)
+        return self._service if hmac.compare_digest(sha256, self._service.sha256) else secrets.tokens.find(sha256)
+
+    def knows(self, secret: str) -> bool:
+        return self.secrets is None or self._find(self.secrets, secret) is not None
+
     def admit(self, secret: str, action: str) -> Token | None:
         if self.secrets is None:
             return None
-        sha256 = hashed(secret)
-        token = self._service if hmac.compare_digest(sha256, self._service.sha256) else self.secrets.tokens.find(sha256)
-        if token is None:
+        if (token := self._find(self.secrets, secret)) is None:
             raise UnknownTokenError("the token is wrong or revoked" if secret else "this server needs a token")
         if token.role not in RIGHTS.get(action, RIGHTS.get(action.partition("/")[0], ())):
             raise ForbiddenError(f"a {token.role}'s token does not allow this")

@@ -14,6 +14,9 @@ from alleyfix.errors import InputError
 
 AREA_MARGIN_DEG = 2.0  # Surveys stray over a zone's edge; swapped axes land much farther out.
 MERIDIAN_REACH_DEG = 9.0
+# The letter is a hemisphere or a latitude band. S is both: it counts as the hemisphere, as in OpenDroneMap.
+UTM = re.compile(r"(WGS ?84 ?/? ?)?UTM ?(zone ?)?(?P<zone>\d{1,2}) ?(?P<letter>[C-HJ-NP-X])", re.IGNORECASE)
+WGS84_AXIS_M = 6_378_137  # Datums on this ellipsoid, such as CGCS2000, lie within a metre or two of WGS 84.
 
 
 class System:
@@ -22,8 +25,9 @@ class System:
     def __init__(self, name: str) -> None:
         self.name = " ".join(name.split())
         text = self.name
-        if utm := re.fullmatch(r"WGS ?84 UTM (\d{1,2}) ?([NS])", text, re.IGNORECASE):
-            text = f"EPSG:{(32600 if utm[2].upper() == 'N' else 32700) + int(utm[1])}"
+        if (utm := UTM.fullmatch(text)) and 1 <= int(utm["zone"]) <= 60:
+            is_northern = utm["letter"].upper() >= "N" and utm["letter"].upper() != "S"
+            text = f"EPSG:{(32600 if is_northern else 32700) + int(utm['zone'])}"
         elif re.fullmatch(r"WGS ?84", text, re.IGNORECASE):
             text = "EPSG:4326"
         try:
@@ -51,9 +55,25 @@ class System:
             return bool(abs(turn_deg(meridian, lon)) <= MERIDIAN_REACH_DEG)
         return True
 
+    def _check_datum(self) -> None:
+        """Where PROJ knows no shift for a datum, it applies none, and says so only in the operation's name."""
+        is_local = self._crs.ellipsoid and self._crs.ellipsoid.semi_major_metre != WGS84_AXIS_M
+        if is_local and "ballpark" in self._operation().lower():
+            raise InputError(
+                f"no shift from {self.name[:80]} to WGS 84 is published here, and without one the map would be tens of"
+                " metres out; give the system as a PROJ string with your surveyor's +towgs84=…, or use CGCS2000"
+            )
+
+    def _operation(self) -> str:
+        try:
+            return self._to_wgs84.get_last_used_operation().description
+        except ProjError:  # There is only one.
+            return self._to_wgs84.description
+
     def to_wgs84(self, x: float, y: float) -> LatLon:
         lon, lat = self._to_wgs84.transform(x, y)
         if self._covers(lon, lat):
+            self._check_datum()
             return LatLon(lat, lon)
         swapped = self._covers(*self._to_wgs84.transform(y, x))
         first, second = ("longitude", "latitude") if self._crs.is_geographic else ("easting", "northing")
@@ -64,6 +84,7 @@ class System:
         x, y = self._to_wgs84.transform(place.lon, place.lat, direction="INVERSE")
         if not (self._covers(place.lon, place.lat) and math.isfinite(x + y)):
             raise InputError(f"this site is outside the area of use of {self.name}")
+        self._check_datum()
         return x, y
 
 

@@ -20,7 +20,7 @@ def _streak_px(grey: Floats) -> Floats:
     depths = -cv2.GaussianBlur(cepstrum[down % len(grey), right % grey.shape[1]] * is_long, (0, 0), 0.5)
     is_near = np.hypot(down - down.flat[depths.argmax()], right - right.flat[depths.argmax()]) < 2
     weights = (depths - 0.6 * depths.max()).clip(0) * is_near
-    return np.array([(weights * right).sum(), (weights * down).sum()]) / (weights.sum() + 1e-12)
+    return np.tensordot([right, down], weights / (weights.sum() + 1e-12))
 
 
 def deblurred(grey: Floats) -> Floats:

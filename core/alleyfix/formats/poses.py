@@ -1,28 +1,46 @@
 """Poses and ground truth as users supply them: a CSV file, or the file names of public place-recognition sets."""
 
 import math
+import re
 from dataclasses import astuple, dataclass
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 from pyproj import Transformer
 
+from alleyfix.earth.crs import System
 from alleyfix.earth.geodesy import LatLon, turn_deg
 from alleyfix.errors import InputError
 from alleyfix.files import InputFile
-from alleyfix.formats.tables import Row, read_table
+from alleyfix.formats.tables import NUMBER, Row, read_table
 
 SAME_FRAME_S = 0.02
 MAX_GAP_S = 5.0  # A walker can round a corner in a longer gap, and a straight line would cross the wall.
 CIRCULAR = [1, 3, 5]  # Longitude, heading and roll, in a Pose's fields.
+GEO_HEADER = re.compile(r"EPSG:[\d+]+|\+proj=.*|WGS ?84[ \w]*|UTM[ \w]+", re.IGNORECASE)
+GEO_ROW = re.compile(rf"(?P<image>.+?\.[a-z]\w+)(?P<numbers>(\s+({NUMBER.pattern}|nan)){{2,8}})(\s.*)?", re.IGNORECASE)
 HEADINGS = {
     "time_s": ("time", "seconds", "time sec", "时间", "时间 s", "时间 秒"),
     "image": ("image name", "file", "file name", "photo", "图片", "照片", "文件名"),
+    "name": ("point name", "名称", "点名"),  # RTK receivers' word for the photo, where there is no other column.
     "video": ("视频",),
     "lat": ("latitude", "lat deg", "latitude deg", "gps latitude", "纬度"),
     "lon": ("longitude", "lng", "long", "lon deg", "longitude deg", "gps longitude", "经度"),
-    "height_m": ("height", "altitude", "altitude m", "alt", "elevation", "高程", "高度", "海拔"),
-    "heading_deg": ("heading", "bearing", "azimuth", "航向", "航向角", "方位角"),
+    "height_m": (
+        "height",
+        "altitude",
+        "altitude m",
+        "alt",
+        "elevation",
+        "ellipsoidal height",
+        "ellipsoidal height m",
+        "大地高",
+        "高程",
+        "高度",
+        "海拔",
+    ),
+    "heading_deg": ("heading", "yaw", "yaw deg", "偏航角", "bearing", "azimuth", "航向", "航向角", "方位角"),
     "pitch_deg": ("pitch", "俯仰", "俯仰角"),
     "roll_deg": ("roll", "横滚", "横滚角"),
     "off_map_m": (),
@@ -66,9 +84,35 @@ class PoseRow:
 
 
 def read_poses(file: InputFile) -> list[PoseRow]:
-    rows = [_pose_row(row) for row in read_table(file, HEADINGS, required=("lat", "lon"))]
+    rows = _geo_rows(file) or [_pose_row(row) for row in read_table(file, HEADINGS, required=("lat", "lon"))]
     if not rows:
         raise InputError(f"{file.label}: there are no rows under the headings")
+    return rows
+
+
+def _geo_rows(file: InputFile) -> list[PoseRow]:
+    """OpenDroneMap's geo.txt: a coordinate system, then `image x y [z [yaw …]]`. Empty for any other file.
+
+    Its pitch and roll are those of a camera that looks down, so they are passed over.
+    """
+    lines = [
+        (at, line) for at, line in enumerate(file.text().split("\n"), 1) if line.strip() and line.strip()[0] != "#"
+    ]
+    if len(lines) < 2 or not GEO_HEADER.fullmatch(lines[0][1].strip()) or not GEO_ROW.fullmatch(lines[1][1].strip()):
+        return []
+    rows, system = [], System(lines[0][1])
+    for number, line in lines[1:]:
+        where = f"{file.label}, line {number}"
+        if not (found := GEO_ROW.fullmatch(line.strip())):
+            raise InputError(f"{where}: a row is image x y [z [yaw pitch roll]], with spaces between")
+        x, y, z, yaw_deg = [*map(float, found["numbers"].split()), math.nan, math.nan][:4]
+        try:
+            place = system.to_wgs84(x, y)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        rows.append(
+            PoseRow(where, Pose(place.lat, place.lon, z * system.metres_per_height_unit, yaw_deg), found["image"])
+        )
     return rows
 
 
@@ -84,7 +128,9 @@ def place_in(row: Row) -> LatLon:
 
 def _pose_row(row: Row) -> PoseRow:
     place = place_in(row)
-    image = row.text("image")
+    image = row.text("image") or (
+        row.text("name") if Path(row.text("name")).suffix or "time_s" not in row.cells else ""
+    )
     time_s = math.nan if image and ":" in row.text("time_s") else row.number("time_s")  # A photo's clock time.
     if not image and math.isnan(time_s):
         raise row.fault("it needs time_s, for a video, or image, for a photo")

@@ -63,16 +63,28 @@ def read_table(file: InputFile, headings: Mapping[str, Sequence[str]], required:
     columns = {_key(name): column for column, names in headings.items() for name in (column, *names)}
     try:
         for delimiter in DELIMITERS:
-            reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+            reader = csv.reader(rest := io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
             for _, cells in zip(range(MAX_TITLE_ROWS), reader, strict=False):
                 header = [columns.get(_key(cell), "") for cell in cells]
                 if set(required) <= set(header):
-                    lines = ((f"{file.label}, line {reader.line_num}", cells) for cells in reader)
-                    yield from _rows(file, header, lines, columns)
+                    yield from _rows(file, header, _records(file, rest, delimiter, reader.line_num), columns)
                     return
     except csv.Error as error:
         raise InputError(f"{file.label}: not a readable CSV file ({error})") from None
     raise InputError(f"{file.label}: no heading row has the columns {' and '.join(required)}")
+
+
+def _records(file: InputFile, lines: Iterable[str], delimiter: str, skipped: int) -> Iterator[tuple[str, list[str]]]:
+    """Each with the line that it starts on. A quote that is left open would swallow the rows after it."""
+    trimmed = (re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', line) for line in lines)
+    reader = csv.reader(trimmed, delimiter=delimiter, skipinitialspace=True, strict=True)
+    where = f"{file.label}, line {skipped + 1}"
+    try:
+        for cells in reader:
+            yield where, cells
+            where = f"{file.label}, line {skipped + reader.line_num + 1}"
+    except csv.Error as error:
+        raise InputError(f"{where}: a quotation mark is not closed, or is misplaced ({error})") from None
 
 
 def _rows(

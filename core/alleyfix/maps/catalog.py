@@ -113,7 +113,8 @@ class Catalog:
                 raise NotFoundError(f"{cause}; this server has {', '.join(sites)}")
             site = sites[0]
         ref = MapRef(site, wanted.version or self._current(site))
-        return ref, self._open(ref)
+        (version := self._open(ref)).check_sizes()
+        return ref, version
 
     def current(self, only: str = "") -> list[tuple[MapRef, MapVersion]]:
         """Every site that can be served. One broken site does not take the others with it."""

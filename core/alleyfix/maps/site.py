@@ -92,7 +92,7 @@ class Site:
         gap_m, place = self.tree.query(position_m[:2])
         near = np.array(self.tree.query_ball_point(position_m[:2], gap_m + PASSAGE_WIDTH_M))
         levels_m = self.version.frames["position_m"][near, 2]
-        if self.version.has_points and np.ptp(levels_m) > STOREY_M:  # Other maps' heights may be GPS's noise.
+        if np.ptp(levels_m) > STOREY_M and self.version.has_points:  # Other maps' heights may be GPS's noise.
             above_m = (abs(levels_m - (levels_m.min() if level_m is None else level_m)) - STOREY_M / 2).clip(0)
             gaps_m = np.linalg.norm(self.places_m[near] - position_m[:2], axis=1)
             best = (gaps_m + 4 * above_m).argmin()

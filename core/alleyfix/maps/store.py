@@ -96,6 +96,20 @@ class MapFolder:
             history = [*history[: history.index(current) if current in history else None], current]
         return history[::-1]
 
+    def verify(self) -> None:
+        """Every byte of every version, and of the two files that list them."""
+        current, history = self.current_version(), self.history()
+        unlisted = {path.name for path in self._versions.iterdir()} - set(history)
+        listed = self._history.read_bytes() if self._history.exists() else b""
+        is_garbled = not re.fullmatch(rb"([0-9a-f]{16}\r?\n)*", listed) or (
+            unlisted and len(listed.split()) > len(history)
+        )
+        if is_garbled or current not in history or self._pointer.read_bytes() != f"{current}\n".encode():
+            raise InputError(f"{self.path}: the map is corrupt: CURRENT and HISTORY do not name its versions")
+        for version in map(self.open, history):
+            for name in version.manifest.files:
+                version.path(name)
+
     def switch_to(self, version: str) -> None:
         with self.building():
             self.open(version).verify()

@@ -1,8 +1,12 @@
 """Reading one immutable version of a map."""
 
-import json
+import os
+from contextlib import suppress
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
+
+from pydantic_core import from_json, to_json
 
 from alleyfix.arrays import Floats, Pixels
 from alleyfix.errors import InputError
@@ -21,9 +25,15 @@ NO_PLACE_TO_COMPARE = Calibration(wrong_level=0.6, spread=0.05)  # Then only a n
 
 def read_manifest(folder: Path) -> Manifest:
     try:
-        fields = json.loads((folder / "manifest.json").read_bytes())
+        fields = from_json(stored := (folder / "manifest.json").read_bytes())
+        is_whole = to_json(fields, indent=1) == stored and sha256(to_json(fields)).hexdigest()[:16] == folder.name
         if fields["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{folder}: the map has format {fields['format_version']}; upgrade Alleyfix to open it")
+            doubt = "" if is_whole else ", unless it is corrupt"
+            raise InputError(
+                f"{folder}: the map has format {fields['format_version']}; upgrade Alleyfix to open it{doubt}"
+            )
+        if not is_whole:
+            raise InputError(f"{folder}: the map is corrupt: manifest.json does not match the version's name")
         return Manifest.model_validate(fields)
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(f"{folder}: the map is corrupt: manifest.json is missing or unreadable") from None
@@ -45,6 +55,14 @@ class MapVersion(Geometry):
             if not path.is_file() or path.stat().st_size != entry.size_bytes:
                 raise self._corrupt(f"{name} is missing or has the wrong size")
         self.origin = self.manifest.origin
+        self._sizes = [(str(folder / name), entry.size_bytes) for name, entry in manifest.files.items()]
+
+    def check_sizes(self) -> None:
+        """Reading past the end of a mapped file that has been cut short would kill the process."""
+        for path, size_bytes in self._sizes:
+            with suppress(FileNotFoundError):
+                if os.stat(path).st_size < size_bytes:  # noqa: PTH116
+                    raise self._corrupt(f"{Path(path).name} has been cut short")
 
     def _corrupt(self, cause: str) -> InputError:
         return InputError(f"{self.folder}: the map is corrupt: {cause}")

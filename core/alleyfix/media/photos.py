@@ -1,9 +1,11 @@
 """Decoding photos to upright 8-bit RGB, and encoding them again."""
 
 import io
+import re
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from enum import StrEnum
 from functools import cache
 from pathlib import Path
@@ -19,6 +21,8 @@ from alleyfix.errors import InputError
 
 MAX_PIXELS = 140_000_000  # Admits a 16384 × 8192 panorama.
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "HEIF", "AVIF")
+LARGE_PIXELS = 8_000_000  # Larger ones are decoded one at a time, which bounds the memory of all of them together.
+_one_large_picture = threading.Lock()
 
 
 @cache
@@ -49,14 +53,38 @@ def opened(source: Path | bytes, label: str, max_pixels: int = MAX_PIXELS) -> It
 
 def decode(source: Path | bytes, label: str, max_side_px: int | None = None, max_pixels: int = MAX_PIXELS) -> Pixels:
     """Upright RGB (height, width, 3), reduced if its longer side is above `max_side_px`."""
-    with opened(source, label, max_pixels) as image:
+    with opened(_without_video(source), label, max_pixels) as image:
         if max_side_px and (scale := max_side_px / max(image.size)) < 1:
             image.draft("RGB", (max(1, round(image.width * scale)), max(1, round(image.height * scale))))
-        upright = ImageOps.exif_transpose(image)
-        if upright.mode.startswith("I;16"):  # Pillow's conversion would clip it to white.
-            upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-        pixels = np.asarray(upright.convert("RGB"))
+        with _one_large_picture if image.width * image.height > LARGE_PIXELS else nullcontext():
+            pixels = _upright(image, max_side_px)
+            image.close()
     return shrink(pixels, max_side_px) if max_side_px else pixels
+
+
+def _without_video(source: Path | bytes) -> Path | bytes:
+    """A motion photo is a JPEG and then an MP4 file, and some phones leave out the JPEG's end marker."""
+    if isinstance(source, Path) and source.suffix.lower() not in (".jpg", ".jpeg"):
+        return source
+    data = source if isinstance(source, bytes) else source.read_bytes()
+    video = re.search(rb"\0\0\0[\x10-\x40]ftyp(mp4|iso|qt )", data) if data.startswith(b"\xff\xd8") else None
+    return data[: video.start()] + b"\xff\xd9" if video and b"\xff\xda" in data[: video.start()] else data
+
+
+def _upright(image: Image.Image, max_side_px: int | None) -> Pixels:
+    """A large picture is first reduced as it stands, as every later step would copy it."""
+    if (
+        max_side_px
+        and image.width * image.height > LARGE_PIXELS
+        and (factor := max(image.size) // max_side_px // 2) > 1
+    ):
+        exif, size = image.getexif().tobytes(), (-(-image.width // factor), -(-image.height // factor))
+        image = image.reduce(factor) if image.mode in ("RGB", "L") else image.resize(size, Image.Resampling.NEAREST)
+        image.info["exif"] = exif
+    upright = ImageOps.exif_transpose(image)
+    if upright.mode.startswith("I;16"):  # Pillow's conversion would clip it to white.
+        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+    return np.asarray(upright.convert("RGB"))
 
 
 def shrink(pixels: Pixels, max_side_px: int) -> Pixels:

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC
 from pathlib import Path
 
+import numpy as np
 from natsort import natsorted
 
 from alleyfix.arrays import Pixels
@@ -61,11 +63,14 @@ def in_name_order(files: Iterable[InputFile]) -> list[InputFile]:
 
 
 def photo_times_s(tags: Sequence[Tags]) -> list[float]:
-    """Seconds from the first photo; one a second unless every photo has a capture time."""
-    taken = [each.taken for each in tags if each.taken]
-    if len(taken) < len(tags) or len({time.tzinfo is None for time in taken}) > 1:
+    """Seconds from the first photo. One with no time lies between its neighbours, unless most have none."""
+    taken = {number: each.taken for number, each in enumerate(tags) if each.taken}
+    if 2 * len(taken) <= len(tags):
         return [float(number) for number in range(len(tags))]
-    return [(time - taken[0]).total_seconds() for time in taken]
+    # A clock with no zone is taken to be in that of the others.
+    zone = next((time.tzinfo for time in taken.values() if time.tzinfo), UTC)
+    stamps_s = np.array([time.replace(tzinfo=time.tzinfo or zone).timestamp() for time in taken.values()])
+    return list(np.interp(np.arange(len(tags)), list(taken), stamps_s - stamps_s[0]).round(6).tolist())
 
 
 @dataclass(frozen=True)
@@ -112,7 +117,7 @@ class Walk:
             length_s, self.expected_frames, began = (
                 max(times_s),
                 len(times_s),
-                self.tags[0].taken if self.tags else None,
+                next((each.taken for each in self.tags if each.taken), None),
             )
         self._gps = track.during(first.label, began, length_s) if track else {}
 

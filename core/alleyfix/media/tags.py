@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from PIL.ExifTags import GPS, IFD, Base
@@ -24,6 +24,7 @@ class Tags:
     focal_diagonals: float | None  # The focal length over the picture's diagonal.
     equirectangular: bool
     sphere_crop: tuple[float, float, float] | None  # Left, top and width, as shares of the whole sphere's width.
+    gps_time: datetime | None = None  # Of the fix.
 
 
 def read_tags(file: InputFile) -> Tags:
@@ -55,6 +56,7 @@ def read_tags(file: InputFile) -> Tags:
         focal_mm / FILM_DIAGONAL_MM if focal_mm > 0 else None,
         xmp.get("ProjectionType") == "equirectangular",
         (left / full, top / full, width / full) if cropped else None,
+        _gps_time(gps),
     )
 
 
@@ -101,11 +103,19 @@ def _gps_pose(gps: Mapping[int, Any]) -> Pose | None:
     return Pose(lat, lon, height_m, heading_deg, radius_m=2 * _number(gps.get(GPS.GPSHPositioningError)))
 
 
+def _gps_time(gps: Mapping[int, Any]) -> datetime | None:
+    try:
+        day = datetime.strptime(str(gps.get(GPS.GPSDateStamp)), "%Y:%m:%d").replace(tzinfo=UTC)
+        return day + timedelta(hours=_sexagesimal(gps.get(GPS.GPSTimeStamp)))
+    except (ValueError, OverflowError):
+        return None
+
+
 def _taken(details: Mapping[int, Any]) -> datetime | None:
     clock = f"{details.get(Base.DateTimeOriginal)}.{str(details.get(Base.SubsecTimeOriginal, 0)).strip()[:6] or 0}"
     try:
         if zone := details.get(Base.OffsetTimeOriginal):
-            return datetime.strptime(f"{clock}{zone}", "%Y:%m:%d %H:%M:%S.%f%z").astimezone(UTC)
+            return datetime.strptime(f"{clock}{zone}", "%Y:%m:%d %H:%M:%S.%f%z")
         return datetime.strptime(clock, "%Y:%m:%d %H:%M:%S.%f")
     except ValueError:
         return None

@@ -1,10 +1,11 @@
 """Sampling a video by its presentation timestamps."""
 
 import math
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import chain, pairwise
 
 import av
@@ -19,6 +20,8 @@ from alleyfix.media.photos import MAX_PIXELS
 RATE_HZ = 2.0
 MAX_ASPECT = 4.0  # No camera's pixels are further from square, and stretching them would take that much memory.
 LAST_FRAME_REACH_S = 0.02  # A time this far past the last frame still means it.
+NAMED_TIME = re.compile(r"(?<!\d)(20)?\d\d[01]\d[0-3]\d[_ -]?[0-2]\d(?P<minute>[0-5]\d)(?P<second>[0-5]\d)")
+STAMP_DELAY_S = 10.0  # A camera takes up to this long to start and to close a file.
 # Named, because FFmpeg would otherwise follow a playlist to other files and to the network.
 CONTAINERS = "mov,matroska,avi,mpegts,flv,asf,mpeg"
 
@@ -26,7 +29,10 @@ CONTAINERS = "mov,matroska,avi,mpegts,flv,asf,mpeg"
 @contextmanager
 def opened_video(file: InputFile) -> Iterator[InputContainer]:
     try:
-        with file.path.open("rb") as data, av.open(data, "r", options={"format_whitelist": CONTAINERS}) as container:
+        with (
+            file.path.open("rb") as data,
+            av.open(data, "r", options={"format_whitelist": CONTAINERS}, metadata_errors="replace") as container,
+        ):
             if not container.streams.video:
                 raise InputError(f"{file.label}: the file has no video in it")
             stream = container.streams.video[0]
@@ -46,19 +52,31 @@ def duration_s(file: InputFile) -> float:
         return _stated_duration_s(container)
 
 
+def _is_stamped_at_end(name: str, stamp: datetime, length_s: float) -> bool:
+    """A camera names a video after its start, in local time, even if it stamps it with its end."""
+    if not (found := NAMED_TIME.search(name)):
+        return False
+    stamped_s, named_s = 60 * stamp.minute + stamp.second, 60 * int(found["minute"]) + int(found["second"])
+    as_start_s, as_end_s = (abs((stamped_s - named_s - each + 450) % 900 - 450) for each in (0, length_s))
+    return as_end_s < min(as_start_s, STAMP_DELAY_S)
+
+
 def began_at(file: InputFile) -> datetime | None:
     with opened_video(file) as container:
         stamp = container.metadata.get("com.apple.quicktime.creationdate") or container.metadata.get("creation_time")
     try:
-        return datetime.fromisoformat(stamp or "")
+        time, length_s = datetime.fromisoformat(stamp or ""), duration_s(file)
     except ValueError:
         return None
+    return time - timedelta(seconds=length_s) if _is_stamped_at_end(file.name, time, length_s) else time
 
 
 def _stated_duration_s(container: InputContainer) -> float:
     stream = container.streams.video[0]
     if stream.duration and stream.time_base:
         return float(stream.duration * stream.time_base)
+    if tagged := re.fullmatch(r"(\d+):(\d+):([\d.]+)", stream.metadata.get("DURATION", "")):  # In Matroska.
+        return 3600 * int(tagged[1]) + 60 * int(tagged[2]) + float(tagged[3])
     return (container.duration or 0) / av.time_base
 
 
@@ -70,10 +88,16 @@ def _pixel_aspect(container: InputContainer) -> float:
 
 
 def upright(frame: av.VideoFrame, aspect: float) -> Pixels:
-    """RGB with square pixels and the display rotation applied, both of which PyAV leaves to us."""
+    """RGB with square pixels and the display matrix applied, both of which PyAV leaves to us."""
     width, height = max(frame.width, round(frame.width * aspect)), max(frame.height, round(frame.height / aspect))
     pixels = frame.to_ndarray(format="rgb24", width=width, height=height).astype(np.uint8, copy=False)
-    return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
+    if matrix := frame.side_data.get("DISPLAYMATRIX"):
+        # It takes a pixel's column and row to where they are shown.
+        shown_from_stored = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2].T.astype(float)
+        if abs(shown_from_stored[0, 1]) > abs(shown_from_stored[0, 0]):
+            pixels, shown_from_stored = pixels.swapaxes(0, 1), shown_from_stored[:, ::-1]
+        pixels = np.flip(pixels, tuple(np.flatnonzero(shown_from_stored.diagonal()[::-1] < 0).tolist()))
+    return np.ascontiguousarray(pixels)
 
 
 def _timed_frames(file: InputFile) -> Iterator[tuple[float, av.VideoFrame]]:
@@ -86,7 +110,9 @@ def _timed_frames(file: InputFile) -> Iterator[tuple[float, av.VideoFrame]]:
             step_s, time_s = frame.time - start_s - time_s, frame.time - start_s
             end_s = time_s + max(step_s, float((frame.duration or 0) * (frame.time_base or 0)))
             yield time_s, frame
-        stated_s = _stated_duration_s(container)
+        stream = container.streams.video[0]  # The file's own length may be that of its sound.
+        is_stated = stream.duration or "DURATION" in stream.metadata or len(container.streams) == 1
+        stated_s = _stated_duration_s(container) if is_stated else 0
     if start_s is None:
         raise InputError(f"{file.label}: the video has no frames")
     if end_s < stated_s - 1.0:

@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from alleyfix.signs import plain_text
 
 COORDINATES = re.compile(r"\s*([+-]?\d{1,3}\.\d+)°?\s*[, ]\s*([+-]?\d{1,3}\.\d+)°?\s*")
 MIN_LIKENESS, SAME_PLACE_M, MAX_FOUND = 0.7, 4.0, 20
+MOST_SCORED = 300  # Of an operator's places, for one search.
 
 
 def _numbers(text: str) -> list[str]:
@@ -35,7 +38,37 @@ def _score(wanted: str, name: str) -> float:
     return 0.79 * likeness if likeness >= MIN_LIKENESS else 0.0
 
 
-def find_places(site: Site, listed: Sequence[NamedPlace], text: str) -> list[Found]:
+def _tokens(text: str) -> set[str]:
+    plain = plain_text(text)
+    return {*plain, *map("".join, pairwise(plain)), *(f"#{number}" for number in _numbers(text))}
+
+
+class PlaceIndex:
+    """An operator's list, by the characters, pairs of characters and whole numbers in each name."""
+
+    def __init__(self, places: Sequence[NamedPlace]) -> None:
+        self._places, rows = places, defaultdict(list)
+        for row, place in enumerate(places):
+            for token in _tokens(place.name):
+                rows[token].append(row)
+        self._rows = {token: np.array(own, np.int32) for token, own in rows.items()}
+        self._lengths = np.array([len(place.name) for place in places])
+
+    def likely(self, text: str) -> list[NamedPlace]:
+        """Those that have all its numbers and the most of the rest, the shortest first among equals."""
+        shared, is_possible = np.zeros(len(self._places)), np.ones(len(self._places), bool)
+        for token in _tokens(text):
+            has = np.zeros(len(self._places), bool)
+            has[self._rows.get(token, [])] = True
+            shared += has
+            is_possible &= has | (not token.startswith("#"))
+        rows = np.flatnonzero(is_possible & (shared > 0))
+        ranks = self._lengths[rows] / (MAX_NAME_CHARS + 1) - shared[rows]
+        best = rows if len(rows) <= MOST_SCORED else np.sort(rows[np.argpartition(ranks, MOST_SCORED)[:MOST_SCORED]])
+        return [self._places[row] for row in best]
+
+
+def find_places(site: Site, listed: PlaceIndex, text: str) -> list[Found]:
     """Best first."""
     if len(text) > MAX_NAME_CHARS:
         raise InputError(f"a place's name has at most {MAX_NAME_CHARS} characters")
@@ -46,7 +79,11 @@ def find_places(site: Site, listed: Sequence[NamedPlace], text: str) -> list[Fou
         return [Found(f"{lat}, {lon}", LatLon(lat, lon), "coordinates", 1.0)]
     if not plain_text(text):
         return []
-    found = [Found(each.name, each.place, "list", score) for each in listed if (score := _score(text, each.name))]
+    found = [
+        Found(each.name, each.place, "list", score)
+        for each in listed.likely(text)
+        if (score := _score(text, each.name))
+    ]
     for sign in site.signs:
         if score := _score(text, sign.text):
             found.append(Found(sign.text, site.version.origin.place(np.array(sign.position_m)), "sign", score))

@@ -11,8 +11,9 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import TypeAdapter, ValidationError
 
+from alleyfix.earth.crs import answer_system
 from alleyfix.earth.geodesy import LatLon
-from alleyfix.errors import InputError
+from alleyfix.errors import InputError, UnavailableError, valid_text
 from alleyfix.files import InputFile, write_text
 from alleyfix.formats.poses import HEADINGS, place_in
 from alleyfix.formats.tables import read_table
@@ -50,6 +51,11 @@ class Operations:
         except ValidationError:
             raise InputError(f"{self._folder / 'places.json'} is corrupt; load the list again") from None
 
+    def places_revision(self) -> tuple[int, ...]:
+        """It changes whenever the list is replaced."""
+        path = self._folder / "places.json"
+        return ((found := path.stat()).st_ino, found.st_mtime_ns, found.st_size) if path.exists() else ()
+
     def set_places(self, places: list[NamedPlace]) -> None:
         write_text(self._folder / "places.json", PLACES.dump_json(places).decode())
 
@@ -65,9 +71,12 @@ class Operations:
         return hashlib.sha256(self._stored("closures.json")).hexdigest()[:12]
 
     def _change_closures(self, change: Callable[[list[Closure]], list[Closure]]) -> None:
-        self._folder.mkdir(exist_ok=True)
-        with FileLock(self._folder / ".lock"):
-            write_text(self._folder / "closures.json", CLOSURES.dump_json(change(self.closures())).decode())
+        try:
+            self._folder.mkdir(exist_ok=True)
+            with FileLock(self._folder / ".lock"):
+                write_text(self._folder / "closures.json", CLOSURES.dump_json(change(self.closures())).decode())
+        except OSError as error:
+            raise UnavailableError(f"the closures cannot be stored in the map's folder: {error.strerror}") from None
 
     def close(self, points: Sequence[LatLon]) -> None:
         closure = Closure(hashlib.sha256(repr(points).encode()).hexdigest()[:12], tuple(points))
@@ -77,14 +86,14 @@ class Operations:
         self._change_closures(lambda closures: [each for each in closures if each.id != closure_id])
 
 
-def read_places(file: InputFile) -> list[NamedPlace]:
-    """An operator's own list, from CSV or GeoJSON."""
-    places = []
+def read_places(file: InputFile, crs: str = "") -> list[NamedPlace]:
+    """An operator's own list, from CSV or GeoJSON, in WGS 84 or the system named."""
+    places, system = [], answer_system(crs) if crs else None
     for where, name, place in (_features if file.suffix in (".geojson", ".json") else _rows)(file):
-        name = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", name).strip()
+        name = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", valid_text(name, f"{where}: the name")).strip()
         if not 0 < len(name) <= MAX_NAME_CHARS:
             raise InputError(f"{where}: a place needs a name of 1 to {MAX_NAME_CHARS} characters")
-        places.append(NamedPlace(name, place))
+        places.append(NamedPlace(name, system.to_wgs84(place.lon, place.lat) if system else place))
         if len(places) > MAX_PLACES:
             raise InputError(f"{file.label}: there are more than the {MAX_PLACES} places allowed")
     if not places:

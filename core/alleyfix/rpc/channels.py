@@ -25,6 +25,7 @@ MESSAGE_LIMITS = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
 ]
 KEEPALIVE_MS, INTERNAL_KEEPALIVE_MS = 10_000, 1000
+SPARE_TIMEOUT_MS = 1400
 OWN_ERROR: Any = ("alleyfix-error", "1")  # Trails a status whose details are one of our messages.
 REQUEST_ID, PRIORITY = "x-request-id", "alleyfix-priority"
 
@@ -42,7 +43,9 @@ STATUS_CODES: dict[type[AlleyfixError], grpc.StatusCode] = {
 
 
 def channel_options(server: Server, internal: bool = False) -> list[tuple[str, Any]]:
-    keepalive_ms = INTERNAL_KEEPALIVE_MS if internal else KEEPALIVE_MS
+    """Where there is another replica to go to, one that is frozen is given up quickly."""
+    has_spare = len(server.addresses) > 1
+    keepalive_ms = INTERNAL_KEEPALIVE_MS if internal or has_spare else KEEPALIVE_MS
     return [
         *MESSAGE_LIMITS,
         ("grpc.enable_http_proxy", 0),  # A proxy set for the web must not see frames meant for the next process.
@@ -50,7 +53,8 @@ def channel_options(server: Server, internal: bool = False) -> list[tuple[str, A
         ("grpc.initial_reconnect_backoff_ms", 200),
         ("grpc.max_reconnect_backoff_ms", 1000),
         ("grpc.keepalive_time_ms", keepalive_ms),
-        ("grpc.http2.ping_timeout_ms", 2 * keepalive_ms),
+        ("grpc.http2.ping_timeout_ms", SPARE_TIMEOUT_MS if has_spare else 2 * keepalive_ms),
+        *([("grpc.min_reconnect_backoff_ms", SPARE_TIMEOUT_MS)] * has_spare),  # Also the time allowed to connect.
         ("grpc.http2.max_pings_without_data", 0),
         *([("grpc.lb_policy_name", "round_robin"), ("grpc.dns_min_time_between_resolutions_ms", 1000)] * internal),
         *([("grpc.ssl_target_name_override", TLS_NAME)] * bool(server.certificate)),

@@ -5,13 +5,14 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 import uvicorn
 from a2wsgi import WSGIMiddleware
 from flask import Blueprint, Flask, Response, g, request
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import ValidationError
-from werkzeug.exceptions import HTTPException
+from pydantic import BaseModel, ValidationError
+from werkzeug.exceptions import HTTPException, UnsupportedMediaType
 
 from alleyfix.access.guard import Guard
 from alleyfix.access.links import split_address
@@ -26,9 +27,11 @@ from alleyfix.errors import (
     UnknownTokenError,
 )
 from alleyfix.logs import record_call
+from alleyfix.rpc.slow_clients import Impatient, WholeBodies
 
+Model = TypeVar("Model", bound=BaseModel)
 MAX_REQUEST_BYTES = 24 * 2**20  # Room for a frame in base64.
-THREADS, MOST_CONNECTIONS, DEADLINE_S = 16, 256, 60.0
+THREADS, DEADLINE_S = 16, 60.0
 STATUSES = {
     UnknownTokenError: 401,
     ForbiddenError: 403,
@@ -45,8 +48,15 @@ def _failure(error: Exception) -> tuple[dict[str, str], int]:
         return {"error": error.description or error.name}, error.code or 500
     if isinstance(error, ValidationError):
         first = error.errors()[0]
-        return {"error": f"{'.'.join(map(str, first['loc']))}: {first['msg']}"}, 400
+        return {"error": f"{'.'.join(map(str, first['loc'])) or 'the body'}: {first['msg']}"}, 400
     return {"error": str(error)}, next(status for kind, status in STATUSES.items() if isinstance(error, kind))
+
+
+def json_body(model: type[Model]) -> Model:
+    """Pydantic's parser, unlike Python's, has a limit on nesting."""
+    if not request.is_json:
+        raise UnsupportedMediaType("the body must be sent as application/json")
+    return model.model_validate_json(request.get_data())
 
 
 def metrics_page() -> Blueprint:
@@ -104,10 +114,10 @@ def serving_pages(pages: list[Blueprint], guard: Guard, listen: str) -> Iterator
     except OSError as error:
         raise UnavailableError(f"cannot listen on {listen}: {error.strerror}") from None
     config = uvicorn.Config(
-        WSGIMiddleware(_web_app(pages, guard, host), THREADS),  # type: ignore[arg-type]
+        WholeBodies(WSGIMiddleware(_web_app(pages, guard, host), THREADS), guard, MAX_REQUEST_BYTES),  # type: ignore[arg-type]
+        http=Impatient,
         ssl_certfile=guard.secrets.certificate_file if guard.secrets else None,
         ssl_keyfile=guard.secrets.key_file if guard.secrets else None,
-        limit_concurrency=MOST_CONNECTIONS,
         timeout_graceful_shutdown=2,
         log_config=None,
         log_level="error",

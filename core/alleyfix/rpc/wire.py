@@ -59,6 +59,8 @@ def hints_message(hints: Hints) -> geo_pb2.Hints:
 
 def hints_from(message: geo_pb2.Hints) -> Hints:
     """A sensor that reports nonsense counts as absent: it must not cost the walk its camera."""
+    if message.gps_accuracy_m < 0:
+        raise InputError("hints.gps_accuracy_m is negative; leave it out if it is not known")
     has_gps = message.HasField("gps") and abs(message.gps.lat_deg) <= 90 and abs(message.gps.lon_deg) <= 180
     gravity, heading_deg = (
         (message.gravity.right, message.gravity.down, message.gravity.forward),

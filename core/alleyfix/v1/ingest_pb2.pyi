@@ -103,9 +103,10 @@ class BuildRequest(_message.Message):
     UPDATE_FIELD_NUMBER: _builtins.int
     ALL_VIEWS_FIELD_NUMBER: _builtins.int
     FEATURES_FIELD_NUMBER: _builtins.int
+    TIME_LAPSE_FIELD_NUMBER: _builtins.int
     site: _builtins.str
     encoder: _builtins.str
-    """Empty for the default on the encoder service's hardware."""
+    """Empty for the default."""
     gcp_accuracy_m: _builtins.float
     """One standard deviation of each coordinate; 0.03 if absent."""
     gpx_offset_s: _builtins.float
@@ -116,6 +117,8 @@ class BuildRequest(_message.Message):
     """Encode every panorama, even on a large map."""
     features: _builtins.str
     """The local features: "sift" or "edgepoint2". Empty for the default."""
+    time_lapse: _builtins.float
+    """How many times faster than life the videos play."""
     @_builtins.property
     def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___UploadedFile]: ...
     @_builtins.property
@@ -140,14 +143,20 @@ class BuildRequest(_message.Message):
         update: _builtins.bool = ...,
         all_views: _builtins.bool = ...,
         features: _builtins.str = ...,
+        time_lapse: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_gcp_accuracy_m", b"_gcp_accuracy_m", "gcp", b"gcp", "gcp_accuracy_m", b"gcp_accuracy_m", "gpx", b"gpx", "poses", b"poses"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_gcp_accuracy_m", b"_gcp_accuracy_m", "_time_lapse", b"_time_lapse", "gcp", b"gcp", "gcp_accuracy_m", b"gcp_accuracy_m", "gpx", b"gpx", "poses", b"poses", "time_lapse", b"time_lapse"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gcp_accuracy_m", b"_gcp_accuracy_m", "all_views", b"all_views", "encoder", b"encoder", "features", b"features", "gcp", b"gcp", "gcp_accuracy_m", b"gcp_accuracy_m", "gpx", b"gpx", "gpx_offset_s", b"gpx_offset_s", "poses", b"poses", "site", b"site", "sources", b"sources", "update", b"update"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_gcp_accuracy_m", b"_gcp_accuracy_m", "_time_lapse", b"_time_lapse", "all_views", b"all_views", "encoder", b"encoder", "features", b"features", "gcp", b"gcp", "gcp_accuracy_m", b"gcp_accuracy_m", "gpx", b"gpx", "gpx_offset_s", b"gpx_offset_s", "poses", b"poses", "site", b"site", "sources", b"sources", "time_lapse", b"time_lapse", "update", b"update"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__gcp_accuracy_m: _TypeAlias = _typing.Literal["gcp_accuracy_m"]  # noqa: Y015
     _WhichOneofArgType__gcp_accuracy_m: _TypeAlias = _typing.Literal["_gcp_accuracy_m", b"_gcp_accuracy_m"]  # noqa: Y015
+    _WhichOneofReturnType__time_lapse: _TypeAlias = _typing.Literal["time_lapse"]  # noqa: Y015
+    _WhichOneofArgType__time_lapse: _TypeAlias = _typing.Literal["_time_lapse", b"_time_lapse"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__gcp_accuracy_m) -> _WhichOneofReturnType__gcp_accuracy_m | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__time_lapse) -> _WhichOneofReturnType__time_lapse | None: ...
 
 Global___BuildRequest: _TypeAlias = BuildRequest  # noqa: Y015
 

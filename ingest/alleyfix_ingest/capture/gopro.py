@@ -3,10 +3,8 @@
 import struct
 from collections.abc import Iterator
 
-from alleyfix.errors import InputError
-from alleyfix.files import InputFile
+from alleyfix.earth.tracks import MAX_DILUTION
 from alleyfix.formats.poses import Pose
-from alleyfix.media.video import opened_video
 
 SAMPLE_LAYOUTS = {b"GPS5": ">5i", b"GPS9": ">7i2H"}
 
@@ -29,28 +27,7 @@ def gps_samples(payload: bytes) -> list[Pose | None]:
         scales = struct.unpack_from(">3i", stream[b"SCAL"])
         for values in struct.iter_unpack(SAMPLE_LAYOUTS[kind], stream[kind]):
             fix = values[8] if kind == b"GPS9" else int.from_bytes(stream.get(b"GPSF", b""))
+            dilution = (values[7] if kind == b"GPS9" else int.from_bytes(stream.get(b"GPSP", b""))) / 100
             lat, lon, height_m = (value / scale for value, scale in zip(values, scales, strict=False))
-            samples.append(Pose(lat, lon, height_m) if fix >= 2 and abs(lat) <= 90 and abs(lon) <= 180 else None)
+            samples.append(Pose(lat, lon, height_m) if fix >= 2 and dilution <= MAX_DILUTION else None)
     return samples
-
-
-def telemetry_track(file: InputFile) -> dict[float, Pose]:
-    """By seconds into the video; empty where it has no telemetry, or no fix."""
-    track = {}
-    with opened_video(file) as container:
-        streams = [
-            stream for stream in container.streams.data if "GoPro MET" in stream.metadata.get("handler_name", "")
-        ]
-        for packet in container.demux(streams) if streams else ():
-            if packet.pts is None or not packet.time_base:
-                continue
-            try:
-                samples = gps_samples(bytes(packet))
-            except (struct.error, KeyError, ZeroDivisionError):
-                raise InputError(f"{file.label}: its GoPro telemetry is corrupt") from None
-            for number, pose in enumerate(samples):
-                if pose:
-                    track[float((packet.pts + (packet.duration or 0) * number / len(samples)) * packet.time_base)] = (
-                        pose
-                    )
-    return track

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -19,10 +19,10 @@ from alleyfix.files import InputFile, sha256_of
 from alleyfix.formats.poses import Pose
 from alleyfix.maps.imagery import Imagery, ImageryWriter
 from alleyfix.media.photos import decode, shrink
-from alleyfix.media.projection import Projection, projection_of, unstitched
+from alleyfix.media.projection import Projection, as_sphere, projection_of, unstitched
 from alleyfix.media.sources import in_name_order, is_video, photo_times_s
 from alleyfix.media.tags import read_tags
-from alleyfix.media.video import RATE_HZ, began_at, duration_s, sample_video
+from alleyfix.media.video import RATE_HZ, began_at, duration_s, frame_at, sample_video
 from alleyfix.progress import Reporter
 from alleyfix_ingest.stages import Stages
 
@@ -93,17 +93,43 @@ class Survey(ExitStack):
             shots = SHOTS.validate_json((self.folders[-1] / "shots.json").read_bytes())
             self.shots += [replace(shot, capture=number) for shot in shots]
             self.labels += [capture[0].label] * len(shots) if self.video(number) else [file.label for file in capture]
+        self.shots = _without_placeholders(self.shots)
         self._imagery = [self.enter_context(Imagery(folder / IMAGERY)) for folder in self.folders]
 
     def video(self, capture: int) -> InputFile | None:
         first = self.captures[capture][0]
         return first if is_video(first) else None
 
+    def is_untimed(self, shot: int) -> bool:
+        """Whether it is a photo that has lost its capture time, among others that have theirs."""
+        return self.shots[shot].taken is None and self._timed_captures[self.shots[shot].capture]
+
+    @cached_property
+    def _timed_captures(self) -> list[bool]:
+        timed = Counter(shot.capture for shot in self.shots if shot.taken)
+        return [2 * timed[number] > len(files) for number, files in enumerate(self.captures)]
+
     def stored_size(self, shot: int) -> tuple[int, int]:
         return self._imagery[self.shots[shot].capture].size(self.shots[shot].id)
 
     def pixels(self, shot: int, max_side_px: int | None = None) -> Pixels:
         return self._imagery[self.shots[shot].capture].pixels(self.shots[shot].id, max_side_px)
+
+
+def _without_placeholders(shots: list[Shot]) -> list[Shot]:
+    """A camera with no compass tags every photo with a heading of 0."""
+    if any(np.nan_to_num(shot.angles_deg[0]) for shot in shots):
+        return shots
+    return [
+        replace(
+            shot,
+            angles_deg=(math.nan, *shot.angles_deg[1:]),
+            tagged=shot.tagged and replace(shot.tagged, heading_deg=math.nan),
+        )
+        if shot.angles_deg[0] == 0
+        else shot
+        for shot in shots
+    ]
 
 
 def _frame_id(file_sha256: str, name: str) -> int:
@@ -130,6 +156,18 @@ def _store(
     (folder / "shots.json").write_bytes(SHOTS.dump_json(shots))
 
 
+def _is_wide(pixels: Pixels, shape: float) -> bool:
+    return bool(pixels.shape[1] >= shape * pixels.shape[0])
+
+
+def _is_squeezed_sphere(file: InputFile) -> bool:
+    """Whether it is a panorama that was exported at 16:9."""
+    if _is_wide(first := frame_at(file, 0), 1.98) or not _is_wide(first, 1.7):
+        return False
+    samples = (frame_at(file, share * duration_s(file)) for share in (0.1, 0.3, 0.5, 0.7, 0.9))
+    return sum(projection_of(pixels) == Projection.EQUIRECTANGULAR for pixels in samples) >= 4
+
+
 def _store_video(
     file: InputFile,
     digest: str,
@@ -140,15 +178,18 @@ def _store_video(
     options: CaptureOptions,
 ) -> list[Shot]:
     shots, seen, began = [], Counter[Projection](), began_at(file)
-    expected = math.ceil(duration_s(file) * options.rate_hz)
+    expected, is_squeezed = math.ceil(duration_s(file) * options.rate_hz), _is_squeezed_sphere(file)
     for time_s, pixels in reporter.track(
         f"Reading {file.name}", sample_video(file, extra_s, options.rate_hz), expected
     ):
+        size, pixels = (pixels.shape[1], pixels.shape[0]), as_sphere(pixels) if is_squeezed else pixels
         projection = projection_of(pixels)
-        seen[projection] += 1
+        seen[
+            Projection.FLAT if projection == Projection.EQUIRECTANGULAR and not _is_wide(pixels, 1.98) else projection
+        ] += 1
         if seen[Projection.DUAL_FISHEYE] > max(10, seen.total() / 2):
             break
-        name, size = f"{file.name}@{time_s}", (pixels.shape[1], pixels.shape[0])
+        name = f"{file.name}@{time_s}"
         shots.append(
             Shot(
                 _frame_id(digest, name),
@@ -161,7 +202,7 @@ def _store_video(
         )
         imagery.add(
             shots[-1].id,
-            shrink(pixels, options.panorama_width_px if size[0] > 1.9 * size[1] else options.photo_side_px),
+            shrink(pixels, options.panorama_width_px if _is_wide(pixels, 1.9) else options.photo_side_px),
         )
     del seen[Projection.BLANK]
     if not seen:
@@ -185,6 +226,8 @@ def _store_photos(
         panoramic = tagged.equirectangular or projection in (Projection.EQUIRECTANGULAR, Projection.BLANK)
         if panoramic and tagged.sphere_crop:
             pixels = _on_whole_sphere(pixels, *tagged.sphere_crop, options=options)
+        elif projection == Projection.EQUIRECTANGULAR and not _is_wide(pixels, 1.98):
+            pixels = as_sphere(pixels)
         elif panoramic and abs(pixels.shape[1] / pixels.shape[0] - 2) > 0.02:
             raise InputError(
                 f"{file.label}: it is tagged as a 360° panorama, but has been cropped out of its 2:1 shape"

@@ -9,6 +9,7 @@ import numpy as np
 from alleyfix.errors import InputError
 from alleyfix.formats.names import NameIndex
 from alleyfix.formats.poses import Pose, PoseRow, interpolate
+from alleyfix_ingest.capture.gps import refuse_isolated
 from alleyfix_ingest.capture.survey import Survey
 
 
@@ -31,6 +32,8 @@ def poses_from_rows(survey: Survey, rows: list[PoseRow]) -> dict[int, Pose]:
     if missing := [survey.labels[number] for number in photos if number not in by_photo]:
         raise no_position(missing, "the poses file has no row for it")
 
+    used = [*by_photo.values(), *(row for own in by_video.values() for row in own.values())]
+    refuse_isolated([row.pose.place for row in used], [row.where for row in used])
     poses = {}
     for number, row in by_photo.items():
         tagged = survey.shots[number].angles_deg

@@ -12,7 +12,6 @@ from alleyfix.files import InputFile
 from alleyfix.formats.control_points import ControlList
 from alleyfix.formats.names import NameIndex
 from alleyfix.geometry.panoramas import panorama_rays
-from alleyfix.media.video import RATE_HZ
 from alleyfix_ingest.capture.survey import Survey
 
 PAST_THE_END_S = 0.3
@@ -26,12 +25,12 @@ class MarkedRay:
     where: str
 
 
-def unsampled_times(controls: ControlList, files: Sequence[InputFile]) -> dict[InputFile, set[float]]:
+def unsampled_times(controls: ControlList, files: Sequence[InputFile], rate_hz: float) -> dict[InputFile, set[float]]:
     """The marked times that fall between a video's usual samples."""
     names, times = NameIndex([file.label for file in files]), defaultdict(set)
     for mark in controls.marks:
         file = mark.source(files, names)
-        if mark.time_s is not None and mark.time_s * RATE_HZ % 1:
+        if mark.time_s is not None and mark.time_s * rate_hz % 1:
             times[file].add(mark.time_s)
     return times
 
@@ -53,7 +52,9 @@ def marked_rays(controls: ControlList, survey: Survey) -> list[MarkedRay]:
                 raise InputError(f"{mark.where}: the mark is outside the {shot.size[0]}×{shot.size[1]} picture")
             left, top, share = shot.sphere_crop or (0, 0, 1)
             width = round(shot.size[0] / share)
-            rays.append(
-                MarkedRay(point, number, panorama_rays(mark.pixel + width * np.array([left, top]), width), mark.where)
+            stretch = 1 if shot.sphere_crop else width / 2 / shot.size[1]  # A whole sphere may be stored at 16:9.
+            pixel = np.array([mark.pixel[0], mark.pixel[1] * stretch + (stretch - 1) / 2]) + width * np.array(
+                [left, top]
             )
+            rays.append(MarkedRay(point, number, panorama_rays(pixel, width), mark.where))
     return rays

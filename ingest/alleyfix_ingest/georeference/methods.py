@@ -153,7 +153,7 @@ def _record_controls(
         )
 
 
-def by_gps(work: Reconstruction, fixes: Mapping[int, Pose], given: LocalFrame | None) -> Placement:
+def by_gps(work: Reconstruction, fixes: Mapping[int, Pose], given: LocalFrame | None, time_lapse: float) -> Placement:
     """Reconstructed panoramas are placed as a whole; flat frames and other tagged photos stand on their own fix."""
     options = work.options
     survey = work.survey
@@ -162,7 +162,7 @@ def by_gps(work: Reconstruction, fixes: Mapping[int, Pose], given: LocalFrame | 
         survey.labels[number]
         for number, shot in enumerate(survey.shots)
         if number not in fixes
-        and not (fixes and shot.panoramic)
+        and not (fixes and (shot.panoramic or survey.is_untimed(number)))
         and not (survey.video(shot.capture) and shot.capture in fixed_captures)
     ]:
         raise no_position(missing, "there is no GPS fix; pass --gcp, --poses or --gpx")
@@ -188,7 +188,7 @@ def by_gps(work: Reconstruction, fixes: Mapping[int, Pose], given: LocalFrame | 
             if fit := fit_to_gps(
                 model,
                 fixes_m,
-                np.array([shot.time_s for shot in shots]),
+                np.array([shot.time_s for shot in shots]) * (time_lapse if is_video else 1),
                 work.ups,
                 is_video,
                 bearings_deg,

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from alleyfix.arrays import Ints
-from alleyfix.earth.geodesy import usual_gap_m
 from alleyfix_ingest.capture.survey import Survey
 from alleyfix_ingest.georeference.placement import Placement
 from alleyfix_ingest.sfm.tracks import shared_points
@@ -34,7 +33,8 @@ def alley_edges(survey: Survey, placement: Placement, *, options: AlleyOptions) 
     strides_m = np.linalg.norm(np.diff(positions_m, axis=0), axis=1)
     in_video = np.array([bool(survey.video(capture)) for capture in frames["capture"][1:]])
     # Photos in name order are a walk only as long as each lies about as near to the next as to any other.
-    usual_m = usual_gap_m(positions_m)
+    # The second nearest, as the nearest may be from another pass along the same alley.
+    usual_m = np.median(tree.query(positions_m, min(3, len(frames)))[0][:, -1])
     walked = np.where(
         in_video, np.diff(frames["time_s"]) <= options.max_stride_s, strides_m <= options.photo_strides * usual_m
     )
@@ -42,10 +42,10 @@ def alley_edges(survey: Survey, placement: Placement, *, options: AlleyOptions) 
 
     near = tree.query_pairs(options.in_sight_m, output_type="ndarray")
     linked = np.linalg.norm(positions_m[near[:, 0]] - positions_m[near[:, 1]], axis=1) <= options.touching_m
+    # Where the map's own error is wider than a wall, as GPS's is, being close proves nothing.
+    linked &= ~(frames["radius_m"][near].max(1, initial=0) > options.in_sight_m)
     if placement.model and len(near):
         first, second = placement.model.cameras_of(placement.shots[near]).T
         in_sight = shared_points(placement.model)[first, second] >= options.min_shared_points
-        # Where the map's own error is wider than a wall, being close proves nothing.
-        linked &= ~(frames["radius_m"][near].max(1) > options.in_sight_m)
         linked |= in_sight & (first >= 0) & (second >= 0)
     return np.unique(np.vstack([np.column_stack([along, along + 1]), near[linked]]), axis=0).astype(np.uint32)

@@ -47,6 +47,7 @@ def build_remotely(job: BuildJob, server: Server, site: str, reporter: Reporter)
             update=job.update,
             all_views=job.all_views,
             features=job.features,
+            time_lapse=job.time_lapse,
         )
         for event in stub.Build(request, **terms(server, None)):
             if event.HasField("progress"):

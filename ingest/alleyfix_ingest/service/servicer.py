@@ -89,6 +89,7 @@ class IngestService(ingest_pb2_grpc.IngestServiceServicer):
             request.all_views,
             request.features,
             self._device,
+            time_lapse=request.time_lapse if request.HasField("time_lapse") else None,
         )
         forwarder = _Forwarder()
         context.add_callback(forwarder.cancelled.set)

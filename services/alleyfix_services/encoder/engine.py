@@ -19,7 +19,7 @@ from alleyfix.progress import Reporter
 from alleyfix.runtime import CUDA, Device, Graph, provider_for
 from alleyfix.signs import Reading
 from alleyfix_services.encoder.batching import Batcher
-from alleyfix_services.encoder.models import DEFAULT_ON_CPU, DEFAULT_ON_GPU, OWN_MODEL, Precision, find_model
+from alleyfix_services.encoder.models import DEFAULT_ENCODER, OWN_MODEL, Precision, find_model
 from alleyfix_services.encoder.network import Network
 from alleyfix_services.encoder.text import TextReader
 from alleyfix_services.encoder.weights import graphs_for, official_sha256
@@ -64,7 +64,7 @@ class Engine:
 
     def network(self, wanted: EncoderId) -> Network:
         options, on_gpu = self._options, self.provider == CUDA
-        spec = find_model(options.name or wanted.name or (DEFAULT_ON_GPU if on_gpu else DEFAULT_ON_CPU))
+        spec = find_model(options.name or wanted.name or DEFAULT_ENCODER)
         found = spec.identity(self._weights_sha256 or wanted.weights_sha256 or official_sha256(spec, self._reporter))
         if any(value and value != getattr(found, field) for field, value in wanted):
             raise InputError(f"the map is for the encoder {wanted}, but this service runs {found}")

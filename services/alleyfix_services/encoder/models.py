@@ -162,8 +162,7 @@ MODELS = {
     )
 }
 IN_THE_PAPER = ("sfrs", "cosplace", "convap", "eigenplaces", "mixvpr", "cricavpr", "supervlad", "salad")
-# SALAD cannot keep up with a walk on a CPU.
-DEFAULT_ON_CPU, DEFAULT_ON_GPU = "dinov2-small", "salad"
+DEFAULT_ENCODER = "dinov2-small"  # On every machine, so that a map that is built on one serves on any other.
 
 
 def find_model(name: str) -> ModelSpec:

@@ -1,5 +1,6 @@
 """Geo's work, behind both its gRPC and its HTTP adapters."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
@@ -18,7 +19,7 @@ from alleyfix.maps.catalog import ByVersion, Catalog
 from alleyfix.maps.site import Site
 from alleyfix.media.photos import decode
 from alleyfix.metrics import FRAMES, timed
-from alleyfix.navigation.directory import find_places
+from alleyfix.navigation.directory import PlaceIndex, find_places
 from alleyfix.navigation.operations import Operations
 from alleyfix.navigation.router import Router
 from alleyfix.navigation.routes import Found
@@ -69,6 +70,8 @@ class Hub:
         self.site = ByVersion(catalog, lambda ref: Site(catalog.resolve(ref)[1]))
         self.retriever = ByVersion(catalog, lambda ref: Retriever(ref, catalog.resolve(ref)[1], encoder, index))
         self.localiser = ByVersion(catalog, lambda ref: Localiser.of(self.site(ref), self.retriever(ref), provider))
+        self._place_indexes: dict[str, tuple[tuple[int, ...], PlaceIndex]] = {}
+        self._indexing = threading.Lock()
 
     def prepare(self, ref: MapRef) -> None:
         """Load a version everywhere, so that its first frame is as quick as any."""
@@ -93,6 +96,7 @@ class Hub:
         nearest: Neighbours | None,
     ) -> tuple[Fix, WalkState]:
         """`nearest` are the site's best views, if they are known already."""
+        self.catalog.resolve(ref)  # Refuses a map whose files have been cut short since the walk began.
         system, site, retriever = answer_system(crs) if crs else None, self.site(ref), self.retriever(ref)
         if method == Method.RETRIEVAL:
             fix = baseline_fix(site.version, nearest or retriever.nearest(query.pixels, REPORTED_MATCHES))
@@ -110,7 +114,15 @@ class Hub:
         return Operations(self.catalog.folder(ref.site).path)
 
     def find(self, ref: MapRef, text: str) -> list[Found]:
-        return find_places(self.site(ref), self.operations(ref).places(), text)
+        return find_places(self.site(ref), self._place_index(ref), text)
+
+    def _place_index(self, ref: MapRef) -> PlaceIndex:
+        operations = self.operations(ref)
+        with self._indexing:
+            revision, known = operations.places_revision(), self._place_indexes.get(ref.site)
+            if known is None or known[0] != revision:
+                known = self._place_indexes[ref.site] = revision, PlaceIndex(operations.places())
+        return known[1]
 
     def router(self, ref: MapRef) -> Router:
         return Router(self.site(ref), self.operations(ref).closures())

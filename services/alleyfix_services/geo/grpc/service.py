@@ -20,6 +20,7 @@ from alleyfix.metrics import STREAMS
 from alleyfix.rpc import wire
 from alleyfix.v1 import common_pb2, geo_pb2, geo_pb2_grpc
 from alleyfix_services.geo.dispatch.live import handset_id
+from alleyfix_services.geo.grpc.openings import Openings
 from alleyfix_services.geo.grpc.streams import Stream
 from alleyfix_services.geo.hub import Hub, frame_pixels
 from alleyfix_services.geo.walks.walk import Walk
@@ -37,7 +38,7 @@ class GeoService(geo_pb2_grpc.GeoServiceServicer):
     def __init__(self, hub: Hub) -> None:
         self._hub, self._prefix = hub, f"alleyfix:{release_of('alleyfix')}"
         self._streams: dict[str, Stream] = {}
-        self._lock = threading.Lock()
+        self._lock, self._openings = threading.Lock(), Openings()
 
     def _resolve(self, wanted: common_pb2.MapRef) -> tuple[MapRef, MapVersion]:
         return self._hub.catalog.resolve(wire.map_from(wanted))
@@ -66,8 +67,9 @@ class GeoService(geo_pb2_grpc.GeoServiceServicer):
     def Track(
         self, request_iterator: Iterator[geo_pb2.TrackRequest], context: grpc.ServicerContext
     ) -> Iterator[geo_pb2.TrackResponse]:
-        if (first := next(request_iterator, None)) is None:
-            return
+        with self._openings.waiting(context):
+            if (first := next(request_iterator, None)) is None:
+                return
         if first.walk_id and len(first.walk_id) not in WALK_ID_CHARS:
             raise InputError(f"a walk's id has {WALK_ID_CHARS[0]} to {WALK_ID_CHARS[-1]} characters")
         call = current_call()

@@ -12,6 +12,7 @@ from alleyfix.fixes import MapRef
 from alleyfix.media.sources import WalkFrame
 from alleyfix.navigation.operations import MAX_NAME_CHARS
 from alleyfix.pages import render
+from alleyfix.rpc.http import json_body
 from alleyfix_services.geo.dispatch.live import Order
 from alleyfix_services.geo.hub import Hub, frame_pixels
 from alleyfix_services.geo.walks.walk import Walk
@@ -80,7 +81,7 @@ def dispatcher_page(hub: Hub) -> Blueprint:
 
     @page.put("/api/handsets/<handset>/destination")
     def send(handset: str) -> Json:
-        ref, wanted = current(), Spot.model_validate(request.get_json())
+        ref, wanted = current(), json_body(Spot)
         place = LatLon(wanted.lat, wanted.lon)
         hub.router(ref).route(place, place)  # Refuses a place that no alley is near.
         hub.live(ref).send(handset, Order(id=secrets.token_hex(6), name=wanted.name, place=place))
@@ -88,7 +89,7 @@ def dispatcher_page(hub: Hub) -> Blueprint:
 
     @page.put("/api/closures")
     def close() -> Json:
-        ref, wanted = current(), Spot.model_validate(request.get_json())
+        ref, wanted = current(), json_body(Spot)
         hub.operations(ref).close(hub.router(ref).alley_at(LatLon(wanted.lat, wanted.lon)))
         return {}
 

@@ -3,6 +3,7 @@
 import base64
 import math
 import re
+from typing import Annotated
 
 import numpy as np
 from flask import Blueprint, abort, request
@@ -17,6 +18,7 @@ from alleyfix.geometry.rotations import rotation_from
 from alleyfix.localisation.verdicts import RADIUS_SIGMAS
 from alleyfix.media.photos import shrink
 from alleyfix.media.sources import WalkFrame
+from alleyfix.rpc.http import json_body
 from alleyfix_services.geo.hub import WORKING_SIDE_PX, Hub, frame_pixels
 from alleyfix_services.geo.walks.walk import Walk
 
@@ -25,9 +27,12 @@ CAM_FROM_BODY = np.array([[0, -1, 0], [0, 0, -1], [1, 0, 0]])  # A GeoPose's axe
 ORIENTATION_ACCURACY_DEG = 1.0
 
 
+Side = Annotated[int, Field(ge=0, le=65_535)]
+
+
 class Orientation(BaseModel):
     mirrored: bool = False
-    rotation: float = 0
+    rotation: float = Field(default=0, allow_inf_nan=False)
 
 
 class CameraParams(BaseModel):
@@ -36,7 +41,7 @@ class CameraParams(BaseModel):
 
 class CameraReading(BaseModel):
     imageFormat: str
-    size: tuple[int, int]
+    size: tuple[Side, Side]
     imageBytes: str
     imageOrientation: Orientation | None = None
     params: CameraParams | None = None
@@ -88,7 +93,7 @@ def geopose_endpoint(hub: Hub) -> Blueprint:
     def locate() -> dict[str, object]:
         if (version := re.search(r"version=(\d+)", request.headers.get("Accept", ""))) and version[1] != "2":
             abort(406, "this server speaks version 2 of the GeoPose protocol")
-        asked = GeoPoseRequest.model_validate(request.get_json())
+        asked = json_body(GeoPoseRequest)
         camera, gps = asked.sensorReadings.cameraReadings[0], asked.sensorReadings.geolocationReadings
         focal = (
             camera.params.modelParams[0] / max(1, math.hypot(*camera.size))
