@@ -12,7 +12,7 @@ from alleyfix.geometry.camera import Camera, in_pixels
 from alleyfix.geometry.lens import LensOptions
 from alleyfix.geometry.panoramas import cut_view
 from alleyfix.geometry.rotations import rotation_from
-from alleyfix.localisation.localiser import Outcome
+from alleyfix.localisation.outcome import Outcome
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.verification import Hypothesis
 from alleyfix.maps.version import MapVersion

@@ -3,8 +3,8 @@
 import numpy as np
 
 from alleyfix.fixes import State
-from alleyfix.localisation.localiser import Outcome
 from alleyfix.localisation.options import LocaliserOptions
+from alleyfix.localisation.outcome import Outcome
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.search import Search
 from alleyfix.localisation.sign_check import Testimony

@@ -13,13 +13,13 @@ from alleyfix.localisation import candidates, layers, odometer, place_filter, pr
 from alleyfix.localisation.details import attitude_of, supporting_views
 from alleyfix.localisation.evidence import evidence_of, spreads_at
 from alleyfix.localisation.options import LocaliserOptions
-from alleyfix.localisation.place_filter import Belief, Evidence, Motion, Peak
+from alleyfix.localisation.outcome import Outcome
+from alleyfix.localisation.place_filter import Belief, Evidence, Peak
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.retrieval import Neighbours, top_matches
 from alleyfix.localisation.search import Layer, Search, layers_of
-from alleyfix.localisation.sign_check import Expected, Testimony
-from alleyfix.localisation.two_view import ViewMatch, ViewMatcher
-from alleyfix.localisation.verdicts import Verdict
+from alleyfix.localisation.sign_veto import SignVeto
+from alleyfix.localisation.two_view import ViewMatcher
 from alleyfix.localisation.view_search import ViewSearch
 from alleyfix.localisation.walk_state import WalkState
 from alleyfix.maps.site import Site
@@ -34,25 +34,6 @@ class Retrieval(Protocol):
     def landmarks(self, descriptor_set: str, vectors: Floats) -> tuple[Ints, Floats]: ...
 
     def read(self, pixels: Pixels) -> Sequence[Reading]: ...
-
-
-@dataclass
-class Outcome:
-    """All that has been made of one frame. Each stage adds to it."""
-
-    query: Query
-    motion: Motion
-    state: WalkState
-    prior: Belief  # The state's, before this frame's evidence.
-    verdict: Verdict = Verdict(State.LOST, ())
-    search: Search | None = None  # If the map has 3D points.
-    neighbours: Neighbours | None = None  # If the views were searched.
-    readings: Sequence[Reading] = ()
-    evidence: Evidence | None = None
-    peaks: Sequence[Peak] = ()
-    view_match: ViewMatch | None = None  # If the likeliest place has no 3D points.
-    resemblance: runs.Resemblance | None = None
-    testimony: Testimony = Testimony.SILENT
 
 
 @dataclass(frozen=True)
@@ -102,7 +83,7 @@ class Localiser:
         if not outcome.verdict.has_position and any(self._is_bare(peak.place) for peak in outcome.peaks):
             self._by_views(outcome)
         if options.switches.signs:
-            self._by_signs(outcome)
+            SignVeto(self.site, self.views, self.retrieval.read, options).apply(outcome)
         self._remember(outcome)
         return outcome
 
@@ -124,13 +105,8 @@ class Localiser:
         )
         outcome.state, used = layers.look(search, state, self.layers, self.retrieval.landmarks)
         is_clear = not search.followed() and search.is_clear(used[0])
-        is_astray = state.timers.unfixed_s > options.search.astray_s and not state.run.proof
-        if (
-            is_clear
-            and is_astray
-            and options.switches.landmarks
-            and state.timers.unsought_s < options.search.seek_every_s
-        ):
+        is_astray = is_clear and state.timers.unfixed_s > options.search.astray_s and not state.run.proof
+        if is_astray and options.switches.landmarks and state.timers.unsought_s < options.search.seek_every_s:
             outcome.peaks = self._peaks(place_filter.pruned(state.belief, options=options.filter))
         elif not search.followed():
             neighbours, heading_deg = self._by_retrieval(outcome), search.sensed_heading_deg
@@ -191,44 +167,6 @@ class Localiser:
         if verdict.has_position or not outcome.search:
             outcome.verdict = verdict
 
-    def _expected_signs(self, outcome: Outcome) -> tuple[int, list[Expected]]:
-        """The place that the frame fits, and the numbers that it should show if it is there."""
-        site, options, match = self.site, self.options.signs, outcome.view_match
-        if followed := outcome.search and outcome.search.followed():
-            pose = followed.solution.pose
-            return followed.place, list(sign_check.by_pose(site, followed.place, pose, outcome.query.size, options))
-        if (
-            match
-            and match.inliers >= 2 * self.views.model.chance_inliers
-            and sign_check.numbered_near(site, match.place, options.near_spacings * site.spacing_m, options)
-        ):
-            return match.place, list(
-                sign_check.by_view(match, *self.views.readings(match.view, self.retrieval.read), options)
-            )
-        return -1, []
-
-    def _by_signs(self, outcome: Outcome) -> None:
-        """However well the rest fits, a legible number that differs from the map's refuses the place."""
-        options, state, query = self.options.signs, outcome.state, outcome.query
-        if state.timers.unfixed_s > self.options.tracker.held_s:
-            state = replace(state, is_confirmed=False)
-        if not state.is_confirmed and state.timers.unchecked_s >= options.every_s and query.is_legible:
-            place, expected = self._expected_signs(outcome)
-            outcome.testimony = sign_check.testimony(self.site, query.pixels, expected, self.retrieval.read, options)
-            state = state.timed(unchecked_s=0.0) if expected else state
-            if outcome.testimony == Testimony.AGREES:
-                state = replace(state.timed(uncontradicted_s=np.inf), is_confirmed=True)
-            elif outcome.testimony == Testimony.NAMES_NO_PLACE:
-                state = replace(state.timed(uncontradicted_s=0.0), contradicted_m=self.site.places_m[place])
-            elif outcome.testimony == Testimony.NAMES_ANOTHER_PLACE:
-                state = replace(state, tracks=(), run=runs.Run())
-        outcome.state, verdict = state, outcome.verdict
-        if verdict.has_position:
-            is_near = np.linalg.norm(verdict.candidates_m[0] - state.contradicted_m) < options.barred_m
-            is_barred = is_near and state.timers.uncontradicted_s < options.barred_s
-            if is_barred or outcome.testimony == Testimony.NAMES_ANOTHER_PLACE:
-                outcome.verdict = Verdict(State.LOST, verdict.candidates_m)
-
     def _remember(self, outcome: Outcome) -> None:
         """What a position teaches the rest of the state. Only a new picture can narrow its radius."""
         options, state, verdict = self.options, outcome.state, outcome.verdict
@@ -253,11 +191,8 @@ class Localiser:
 
     def _believe(self, outcome: Outcome, evidence: Evidence) -> None:
         belief = place_filter.update(outcome.prior, evidence, options=self.options.filter)
-        outcome.state, outcome.evidence, outcome.peaks = (
-            replace(outcome.state, belief=belief),
-            evidence,
-            self._peaks(belief),
-        )
+        outcome.state = replace(outcome.state, belief=belief)
+        outcome.evidence, outcome.peaks = evidence, self._peaks(belief)
 
     def _peaks(self, belief: Belief) -> list[Peak]:
         options = self.options.search

@@ -64,10 +64,9 @@ def update(run: Run, peak: Peak, seen: Resemblance, change: float, spacing_m: fl
     """Its age is 0 if this frame continues it, or starts it afresh."""
     rivalry = float(np.log(max(seen.rival_inliers / seen.chance_inliers, 1)))
     margin = float(np.log(max(seen.inliers, 1) / seen.chance_inliers)) - rivalry
-    is_outdone = seen.best_spreads - seen.spreads > options.outdone_spreads or seen.rival_inliers > 2 * max(
-        seen.inliers, seen.chance_inliers
-    )
-    if margin < options.starting_cost and is_outdone:
+    looks_elsewhere = seen.best_spreads - seen.spreads > options.outdone_spreads
+    fits_elsewhere = seen.rival_inliers > 2 * max(seen.inliers, seen.chance_inliers)
+    if margin < options.starting_cost and (looks_elsewhere or fits_elsewhere):
         return replace(run, is_doubted=True)
     if seen.inliers < options.least_over_chance * seen.chance_inliers or margin < 0:
         return run

@@ -204,8 +204,9 @@ class Search:
             alike = [other for other in [*self.found, *self.rejected] if not self.are_rivals(each, other)]
             depth = max(other.support.depth for other in alike if other.fault in ("", GENERIC))
             is_poster = any(other.fault == POSTER for other in alike) and not depth
-            trust = max(each.support.trust, depth if each.support.trust or not each.support.depth else 0)
-            support = replace(each.support, depth=depth, trust=0.0 if is_poster else trust)
+            is_framed = each.support.depth and not each.support.trust
+            trust = 0.0 if is_poster or is_framed else max(each.support.trust, depth)
+            support = replace(each.support, depth=depth, trust=trust)
             for rival in self.found:
                 if not (self.options.switches.twins and self.are_rivals(each, rival)):
                     continue
