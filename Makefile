@@ -36,13 +36,14 @@ protos: $(READY)
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=core \
 		--grpc_python_out=core --mypy_out=quiet:core --mypy_grpc_out=quiet,only_sync:core protos/alleyfix/v1/*.proto
 
-# Needs uv. PyTorch's CUDA libraries are left out: PyTorch only exports models here, and pip adds what its build needs.
+# Needs uv. The GPU locks leave NumPy to requirements.lock, which has one for each Python.
+# PyTorch's CUDA libraries are left out: PyTorch only exports models here, and pip adds what its build needs.
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate pyproject.toml \
 		| grep -Ev '^(nvidia-|cuda-|triton)' > requirements.lock
 	for each in encoder:'onnxruntime-gpu[cuda,cudnn]' index:faiss-gpu; do \
 		echo "$${each#*:}" | uv pip compile --quiet --python-version 3.12 --python-platform x86_64-manylinux_2_28 \
-			--constraint requirements.lock --no-header --no-annotate - > deploy/$${each%%:*}-gpu.lock; \
+			--constraint requirements.lock --no-header --no-annotate - | grep -v ^numpy > deploy/$${each%%:*}-gpu.lock; \
 	done
 
 # The app's whole source: it needs nothing else of Alleyfix.

@@ -106,7 +106,9 @@ def test_a_swap_and_a_rollback_fail_nothing_and_a_corrupt_version_is_passed_over
         assert f"* {old.version}" in alleyfix("versions", folder.path, "--rollback").stdout
         until(lambda: version_in_use() == old.version)
 
-        bad = shutil.copytree(new.folder, new.folder.with_name("b" * 16))
+        other = new.manifest.model_copy(update={"heading_sigma_deg": 1.0})
+        bad = shutil.copytree(new.folder, new.folder.with_name(other.version))
+        (bad / "manifest.json").write_text(other.model_dump_json(indent=1))
         points = next(bad.rglob("points.npy"))
         points.write_bytes(points.read_bytes()[:-4] + b"oops")
         assert "checksum" in refusal("versions", folder.path, "--use", bad.name)
