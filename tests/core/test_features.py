@@ -11,6 +11,7 @@ from alleyfix.features import weights
 from alleyfix.features.deblur import deblurred
 from alleyfix.features.matching import match
 from alleyfix.features.models import DEFAULT_FEATURES, SIFT
+from alleyfix.features.sift import flatten_light
 from alleyfix.progress import Reporter
 from alleyfix.runtime import CPU
 from running import hosting, shared
@@ -74,3 +75,8 @@ def test_a_shaken_picture_is_restored(streak_px):
     shaken = cv2.filter2D(sharp, -1, kernel / kernel.sum()) + np.random.default_rng(0).normal(0, 1, sharp.shape)
     before, after = ((each - sharp)[30:-30, 30:-30].std() for each in (shaken, deblurred(shaken.astype(np.float32))))
     assert after < 0.65 * before
+
+
+def test_a_dark_picture_that_overshoots_below_zero_keeps_its_contrast():
+    dark = np.where(paint(0)[:200, :200, 0] > 200, 255, 0).astype(np.float32)
+    assert np.ptp(flatten_light(cv2.resize(dark, (500, 500), interpolation=cv2.INTER_CUBIC))) > 200

@@ -12,7 +12,7 @@ CONTRAST_THRESHOLD = 0.008
 
 def flatten_light(grey: Floats) -> Pixels:
     """Log brightness, in which a wall has the same contrast in sun and in shade, spread over 8 bits."""
-    logs = np.log(grey + (0.15 * grey.mean() + 2))
+    logs = np.log(grey.clip(0) + (0.15 * grey.mean() + 2))  # Enlarging a dark picture overshoots below zero.
     low, high = np.percentile(logs[::4, ::4], (0.2, 99.8))
     spread: Pixels = ((logs - low) * (255 / max(high - low, 1.0))).clip(0, 255).astype(np.uint8)
     return spread
