@@ -27,6 +27,8 @@ class LensOptions:
     barrel_is_wide: float = 0.7  # The correlation between a shorter focal length and more barrel distortion.
     # A stated value is trusted this far. Stabilised video and cropped photos keep their lens's EXIF.
     stated_sigmas: Sigmas = (0.1, 0.005, 0.005, 0.002, 0.02, 0.01)
+    # A crop can only lengthen a stated focal length, in diagonals: by about this factor, with this deviation.
+    cropped_focal: tuple[float, float] = (1.4, 0.25)
     # From one frame to the next, focusing and stabilising move a lens a little.
     drift_sigmas: Sigmas = (0.002, 0.0003, 0.0003, 0.0001, 0.0005, 0.0002)
     memory: float = 0.95  # The share of what pictures taught that a belief keeps each frame, as their errors repeat.
@@ -66,7 +68,11 @@ class Lens:
         covariances = sigmas[:, None] ** 2 * np.eye(6)
         if not known[[0, 4]].any():
             covariances[1, 0, 4] = covariances[1, 4, 0] = -options.barrel_is_wide * sigmas[1, 0] * sigmas[1, 4]
-        return cls(weights / weights.sum(), np.tile(mean, (len(weights), 1)), covariances)
+        means = np.tile(mean, (len(weights), 1))
+        if known[0]:
+            means[[2, 4], 0] += np.log(options.cropped_focal[0])
+            covariances[2, 0, 0] = options.cropped_focal[1] ** 2
+        return cls(weights / weights.sum(), means, covariances)
 
     def packed(self) -> Floats:
         """A row for each kind, and then one with no weight for the home."""
