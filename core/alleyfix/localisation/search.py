@@ -203,7 +203,13 @@ class Search:
             # Whether more than one wall fits, or only a poster, is the same question in every layer.
             alike = [other for other in [*self.found, *self.rejected] if not self.are_rivals(each, other)]
             depth = max(other.support.depth for other in alike if other.fault in ("", GENERIC))
-            is_poster = any(other.fault == POSTER for other in alike) and not depth
+            # A fit that was sought from the wrong spot stops short too, but with far fewer inliers.
+            peers = (
+                other
+                for other in alike
+                if other.cloud is not each.cloud or len(other.inliers) > 0.7 * len(each.inliers)
+            )
+            is_poster = any(other.fault == POSTER for other in peers) and not depth
             is_framed = each.support.depth and not each.support.trust
             trust = 0.0 if is_poster or is_framed else max(each.support.trust, depth)
             support = replace(each.support, depth=depth, trust=trust)
