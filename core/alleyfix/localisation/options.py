@@ -47,8 +47,8 @@ class SearchOptions:
 
 @dataclass(frozen=True)
 class ClockOptions:
-    least_gap_s: float = 0.02  # No camera is faster. Frames that claim to be
-    usual_gap_s: float = 0.5  # count as this far apart, or as far as they arrived.
+    # No camera is faster. Frames that claim to be count as the tracker's usual gap apart, or as far as they arrived.
+    least_gap_s: float = 0.02
     most_lag_s: float = 2.0  # A network delays a frame by this much. Any more is time that its clock has lost.
     longest_stride_s: float = 2.5  # Over a longer gap between frames, the steps may have gone any way.
 

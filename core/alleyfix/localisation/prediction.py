@@ -7,7 +7,7 @@ import numpy as np
 from alleyfix.earth.geodesy import turn_deg
 from alleyfix.geometry.lens import Lens
 from alleyfix.localisation import odometer, place_filter, reckoning, runs, tracker
-from alleyfix.localisation.options import ClockOptions, LocaliserOptions
+from alleyfix.localisation.options import LocaliserOptions
 from alleyfix.localisation.place_filter import Motion
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.reckoning import Reckoning, Stride
@@ -16,14 +16,14 @@ from alleyfix.localisation.walk_state import Timers, WalkState
 from alleyfix.maps.site import Site
 
 
-def _elapsed_s(timers: Timers, query: Query, options: ClockOptions) -> tuple[float, float]:
+def _elapsed_s(timers: Timers, query: Query, options: LocaliserOptions) -> tuple[float, float]:
     """And how far the frames' clock now lags the server's. It may run ahead, as when a video is replayed."""
     # Photos often share a timestamp, and a clock may stick or step back. Time has passed all the same.
     claimed_s = min(abs(query.time_s - timers.time_s), 1e6)
-    if not claimed_s >= options.least_gap_s:
-        return max(options.usual_gap_s, query.waited_s), 0.0
+    if not claimed_s >= options.clock.least_gap_s:
+        return max(options.tracker.usual_gap_s, query.waited_s), 0.0
     lag_s = max(0.0, timers.lag_s + query.waited_s - claimed_s)
-    return claimed_s + max(0.0, lag_s - options.most_lag_s), min(lag_s, options.most_lag_s)
+    return claimed_s + max(0.0, lag_s - options.clock.most_lag_s), min(lag_s, options.clock.most_lag_s)
 
 
 def _lens(before: WalkState, query: Query, zoomed: float, options: LocaliserOptions) -> tuple[Lens | None, bool]:
@@ -53,7 +53,7 @@ def _moved(
         particles = reckoning.start(last, site, options.reckoning) if last.age_s == 0 else before.reckoning
         if len(particles.particles) and elapsed_s <= options.clock.longest_stride_s:
             moved = reckoning.advance(particles, tracks[0], stride, site, options.reckoning)
-    if moved and moved[1].age_s > options.clock.usual_gap_s:  # Until then, the velocity says more than the steps.
+    if moved and moved[1].age_s > options.tracker.usual_gap_s:  # Until then, the velocity says more than the steps.
         tracks[0] = moved[1]
     if moved:
         tracks[0] = replace(tracks[0], is_reckoned=True)
@@ -61,7 +61,7 @@ def _moved(
 
 
 def predict(before: WalkState, query: Query, site: Site, options: LocaliserOptions) -> tuple[WalkState, Motion]:
-    elapsed_s, lag_s = _elapsed_s(before.timers, query, options.clock)
+    elapsed_s, lag_s = _elapsed_s(before.timers, query, options)
     sensors = odometer.predict(before.odometer, query.hints, elapsed_s, options.odometer)
     walked_m = options.search.stride_m * sensors.stepped if sensors.stepped >= 0 else None
     motion = Motion(elapsed_s, query.change_from(before.digest), walked_m)
