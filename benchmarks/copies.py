@@ -17,7 +17,7 @@ from alleyfix.arrays import unit
 from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.geometry import Geometry
 from alleyfix.maps.manifest import PLAIN
-from alleyfix.maps.pieces import PIECES
+from alleyfix.maps.pieces import PIECES, packed, unpacked
 from alleyfix.maps.store import MapFolder
 from alleyfix.maps.version import MapVersion
 from alleyfix.signs import SIGNS
@@ -74,11 +74,11 @@ def _write_cloud(cloud: Cloud, shifts_m, folder: Path) -> None:
     for copy, piece in product(range(copies), cloud.pieces):
         pieces.append(moved := replace(piece, folder=piece.folder and f"{piece.folder}-{copy}"))
         if piece.files:
-            points, observations, starts = (cloud.array(name).copy() for name in piece.files)
+            points, descriptors, *rest = (cloud.array(name).copy() for name in piece.files)
             _add(points["position_m"], shifts_m[copy])
-            observations["descriptor"] = observations["descriptor"].take(orders[copy], axis=1)
+            descriptors = packed(unpacked(descriptors).take(orders[copy], axis=1).astype(np.float32))
             (folder / moved.folder).mkdir(parents=True)
-            for name, table in zip(moved.files, (points, observations, starts), strict=True):
+            for name, table in zip(moved.files, (points, descriptors, *rest), strict=True):
                 np.save(folder / name, table)
     (folder / "pieces.json").write_bytes(PIECES.dump_json(pieces))
 
@@ -92,9 +92,12 @@ def _write_cloud(cloud: Cloud, shifts_m, folder: Path) -> None:
 
     _repeat(cloud.twins, folder / "twins.npy", copies)
     _repeat(cloud.array("landmarks.npy"), folder / "landmarks.npy", copies, move)
-    landmarks = _repeat(cloud.array("landmark_descriptors.npy"), folder / "landmark_descriptors.npy", copies, shuffle)
+    landmarks = _repeat(
+        cloud.vectors_of(cloud.array("landmarks.npy")["point"]), folder / "scratch.npy", copies, shuffle
+    )
     trained = compression.trained_for_landmarks(landmarks, options=CompressionOptions())
     compression.write_index(trained, landmarks, folder / "landmarks.faiss")
+    (folder / "scratch.npy").unlink()
 
 
 def write_tables(source: MapVersion, folder: Path) -> list:

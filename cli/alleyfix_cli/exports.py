@@ -79,7 +79,7 @@ def write_colmap(version: MapVersion, folder: Path) -> None:
         parts = [cloud.observations(row) for cloud in version.clouds] or [Observations.none(0)]
         seen = Observations.joined([replace(part, descriptors=part.descriptors[:, :0]) for part in parts])
         positions_m |= dict(zip(seen.points["id"].tolist(), seen.positions_m, strict=True))
-        seen = seen[np.isfinite(seen.pixels[:, 0])]
+        seen = seen[np.flatnonzero(np.isfinite(seen.pixels[:, 0]))]
         for number, point in enumerate(seen.points["id"].tolist()):
             tracks[point].add_element(row + 1, number)
         keypoints = seen.pixels.astype(np.float64) + 0.5  # COLMAP has the top-left pixel's centre at (0.5, 0.5).

@@ -9,6 +9,10 @@ Item = TypeVar("Item")
 class Reporter:
     """Says nothing. Subclasses show or forward what they are told."""
 
+    def __reduce__(self) -> tuple[type["Reporter"], tuple[()]]:
+        """A copy in another process is silent."""
+        return Reporter, ()
+
     def step(self, stage: str, done: int, total: int) -> None:
         """A `total` of 0 means that it is not known."""
 

@@ -27,6 +27,7 @@ class BuildJob:
     time_lapse: float | None = None  # How many times faster than life the videos play.
     geoid_height_m: float | None = None  # Of the zero of the survey's heights, above the WGS 84 ellipsoid.
     gps_accuracy_m: float | None = None  # One standard deviation, of the fixes that state none.
+    scheduler: str = ""  # The address of a Dask cluster, whose workers share the map's folder.
 
     def __post_init__(self) -> None:
         if not self.sources:

@@ -72,6 +72,10 @@ def placed(job: BuildJob, folder: MapFolder, reporter: Reporter) -> Iterator[tup
         folder.open()
     stages, options = Stages(folder.work), job.options
     with folder.building(), ExitStack() as stack:
+        if job.scheduler:
+            from alleyfix_ingest.dask_cluster import on_cluster  # Dask is an extra.
+
+            stack.enter_context(on_cluster(job.scheduler, folder.work, reporter))
         base = folder.open() if job.update else None
         if base and job.encoder not in ("", base.manifest.encoder.name):
             raise InputError(f"the map is for {base.manifest.encoder.name}, so it cannot be updated with {job.encoder}")
@@ -117,8 +121,9 @@ def build_map(job: BuildJob, folder: MapFolder, encoder: EncoderClient, reporter
         size = frames["panoramic"].sum() + (len(base.frames) if base else 0)
         is_thinned = placement.model and size > options.views.most_fully_cut and not job.all_views
         views = plan_views(frames, options.views.spacing_m if is_thinned else 0.0)
+        shots = placement.shots
         describer = Describer(
-            frames, lambda row: work.picture(int(placement.shots[row])), views, encoder, model, reporter
+            frames, lambda row, width_px: work.picture(int(shots[row]), width_px), views, encoder, model, reporter
         )
         stored_head = base and base.manifest.descriptor_sets[PLAIN].head
         head = base.path(stored_head) if base and stored_head else None

@@ -17,13 +17,13 @@ from alleyfix.arrays import Records
 from alleyfix.errors import AlleyfixError
 from alleyfix.files import sync
 
-REVISION = 6  # Raise it when a stage's code changes its output, so that stored ones are made again.
+REVISION = 7  # Raise it when a stage's code changes its output, so that stored ones are made again.
 OPTIONS = "options.json"
 
 
 class Stages:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._folder = folder.resolve()
         self._used: set[Path] = set()
 
     def run(self, name: str, inputs: object, make: Callable[[Path], None], *options: Any) -> Path:

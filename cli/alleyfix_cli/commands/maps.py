@@ -9,7 +9,6 @@ import typer
 
 from alleyfix.errors import InputError
 from alleyfix_cli.options import DeviceOption, ExactOption, GpxOffsetOption, GpxOption, WeightsOption
-from alleyfix_services.roles import Role
 
 
 def _stopped(number: int, _: object) -> None:
@@ -53,9 +52,12 @@ def build(
     update: Annotated[
         bool, typer.Option("--update", help="Add to the map, replacing the alleys walked again.")
     ] = False,
-    all_views: Annotated[bool, typer.Option("--all-views", help="Encode every panorama of a large map.")] = False,
+    all_views: Annotated[bool, typer.Option("--all-views", help="Encode all eight views of every panorama.")] = False,
     server: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Or a join link. Upload, and build there.", show_default=False)
+    ] = "",
+    scheduler: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="A Dask cluster that shares the map's folder.", show_default=False)
     ] = "",
 ) -> None:
     """Build a map from a survey, and publish it as a new version."""
@@ -65,14 +67,15 @@ def build(
     from alleyfix.files import InputFile, write_text
     from alleyfix.maps.store import MapFolder
     from alleyfix.media.sources import list_files
-    from alleyfix.rpc.encoding import EncoderClient
     from alleyfix_cli.console import ConsoleReporter
     from alleyfix_ingest.job import BuildJob
     from alleyfix_ingest.pipeline import build_map
     from alleyfix_ingest.service.remote import build_remotely
     from alleyfix_services.encoder.engine import EncoderOptions
-    from alleyfix_services.stack import StackOptions, running
+    from alleyfix_services.own_encoder import OwnEncoder
 
+    if server and scheduler:
+        raise InputError("give --server or --scheduler, not both")
     poses_file, gcp_file, gpx_file = (InputFile.at(path) if path else None for path in (poses, gcp, gpx))
     model = EncoderOptions.of(encoder, weights, device, exact)
     job = BuildJob(
@@ -90,6 +93,7 @@ def build(
         time_lapse=time_lapse,
         gps_accuracy_m=gps_accuracy,
         geoid_height_m=geoid_height,
+        scheduler=scheduler,
     )
     signal.signal(signal.SIGTERM, _stopped)  # After the imports: COLMAP's own handler prints a stack trace.
     with ConsoleReporter() as reporter:
@@ -106,9 +110,8 @@ def build(
             report = user_cache_path("alleyfix") / "reports" / f"{out.name}.html"
             write_text(report, result.survey_report_html)
         else:
-            options = StackOptions({Role.ENCODER}, encoder=model)
-            with running(options, reporter) as addresses:
-                built = build_map(job, MapFolder(out), EncoderClient(addresses.grpc), reporter)
+            with OwnEncoder(model, reporter) as own:
+                built = build_map(job, MapFolder(out), own, reporter)
             where, version, frames, views = str(out), built.version, len(built.frames), len(built.views)
             report = built.path("survey.html")
     print(f"Survey report: {report}")

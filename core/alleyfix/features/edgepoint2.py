@@ -19,6 +19,21 @@ def _enlarged(maps: Tensor, factor: int) -> Tensor:
     return functional.interpolate(maps, scale_factor=factor, mode="bilinear")
 
 
+def _outer(along: Tensor) -> Tensor:
+    """From matrices (n, 2, a, b) for the columns and for the rows, those (n, a², b²) for the square."""
+    return (along[:, 1, :, None, :, None] * along[:, 0, None, :, None, :]).flatten(3).flatten(1, 2)
+
+
+def _enlarged_at(maps: Tensor, factor: int, taps: int, cells: Tensor) -> Tensor:
+    """(n, 16, channels): what `_enlarged` has in squares of cells. Each is mixed from `taps` × `taps` of the maps."""
+    size = torch._shape_as_tensor(maps)[2:].flip(0)[:, None]
+    places = torch.minimum(((cells + 0.5) / factor - 0.5).clamp(min=0), size - 1.0)
+    sources = places[..., :1].floor() + torch.arange(float(taps))
+    whole = torch.minimum(sources.long(), size - 1)
+    rows = (whole[:, 1, :, None] * size[0] + whole[:, 0, None]).flatten(1)
+    return _outer((1 - (places[..., None] - sources[:, :, None]).abs()).relu()) @ maps[0].flatten(1).T[rows]
+
+
 class Network(nn.Module):
     """From a grey picture (1, 1, height, width) whose sides are multiples of 32, to its strongest keypoints."""
 
@@ -26,17 +41,21 @@ class Network(nn.Module):
         super().__init__()
         self.weights = weights
 
-    def convolved(self, maps: Tensor, name: str, norm: str = "", stride: int = 1, groups: int = 1) -> Tensor:
-        """With the batch normalisation that follows it folded in."""
-        kernel, bias = self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias")
-        if norm:
-            gain = self.weights[f"{norm}.weight"] / (self.weights[f"{norm}.running_var"] + 1e-5).sqrt()
-            kernel = kernel * gain[:, None, None, None]
-            bias = self.weights[f"{norm}.bias"] - gain * self.weights[f"{norm}.running_mean"]
-        return functional.conv2d(maps, kernel, bias, stride, (int(kernel.shape[-1]) - 1) // 2, 1, groups)
+    def folded(self, name: str, norm: str = "") -> tuple[Tensor, Tensor]:
+        """A convolution's kernel and bias, with the batch normalisation that follows it folded in."""
+        kernel = self.weights[f"{name}.weight"]
+        if not norm:
+            return kernel, self.weights.get(f"{name}.bias", torch.zeros(len(kernel)))
+        gain = self.weights[f"{norm}.weight"] / (self.weights[f"{norm}.running_var"] + 1e-5).sqrt()
+        bias = self.weights[f"{norm}.bias"] - gain * self.weights[f"{norm}.running_mean"]
+        return kernel * gain[:, None, None, None], bias
 
-    def layer(self, maps: Tensor, name: str, stride: int = 1, groups: int = 1) -> Tensor:
-        return self.convolved(maps, f"{name}.layer.0", f"{name}.layer.1", stride, groups).relu()
+    def convolved(self, maps: Tensor, name: str, norm: str = "", stride: int = 1) -> Tensor:
+        kernel, bias = self.folded(name, norm)
+        return functional.conv2d(maps, kernel, bias, stride, (int(kernel.shape[-1]) - 1) // 2)
+
+    def layer(self, maps: Tensor, name: str, stride: int = 1) -> Tensor:
+        return self.convolved(maps, f"{name}.layer.0", f"{name}.layer.1", stride).relu()
 
     def residual(self, maps: Tensor, name: str) -> Tensor:
         shortcut = self.convolved(maps, f"{name}.skip") if f"{name}.skip.weight" in self.weights else maps
@@ -48,17 +67,29 @@ class Network(nn.Module):
         maps = self.convolved(self.convolved(maps, "score_head.0").relu(), "score_head.2").relu()
         return functional.pixel_shuffle(self.convolved(maps, "score_head.4"), 2)
 
-    def descriptors(self, stages: tuple[Tensor, Tensor, Tensor], places: Tensor) -> Tensor:
-        """At places (n, 2) from -1 to 1. The first convolution is 1×1, so it can run before the stages are enlarged."""
-        kernels = self.weights["desc_head.0.weight"].split([int(each.shape[1]) for each in stages], 1)
-        mixed = functional.conv2d(stages[0], kernels[0], self.weights["desc_head.0.bias"])
-        for maps, kernel, factor in zip(stages[1:], kernels[1:], (2, 8), strict=True):
-            mixed = mixed + _enlarged(functional.conv2d(maps, kernel), factor)
-        dense = self.convolved(
-            self.layer(mixed, "desc_head.1", groups=len(kernels[0]) // GROUP_CHANNELS), "desc_head.2"
+    def descriptors(self, stages: tuple[Tensor, Tensor, Tensor], pixels: Tensor) -> Tensor:
+        """At pixels (n, 2). Each needs only the 4×4 cells around it, so the rest of the dense map is never made."""
+        places = (pixels + 0.5) / 4 - 0.5
+        cells = places.floor()[..., None] + torch.arange(-1.0, 3.0)  # (n, 2, 4): their columns and rows.
+        size = torch._shape_as_tensor(stages[0])[2:].flip(0)[:, None]
+        inside = _outer(((cells >= 0) & (cells < size)).float()[..., None])  # The 3×3 convolution pads with zeros.
+        sampled = [_enlarged_at(*each, cells) for each in zip(stages, (1, 2, 8), (4, 4, 3), strict=True)]
+        kernel = torch.cat(
+            [self.weights["desc_head.0.weight"].flatten(1), self.weights["desc_head.0.bias"][:, None]], 1
         )
-        sampled = functional.grid_sample(dense, places[None, None], align_corners=False)
-        return functional.normalize(sampled[0, :, 0].T, dim=1)
+        groups = len(kernel) // GROUP_CHANNELS
+        taken = torch.cat([*sampled, torch.ones_like(inside)], 2) * inside
+        mixed = taken.flatten(0, 1) @ kernel.reshape(groups, GROUP_CHANNELS, -1).transpose(1, 2)
+        grouped, bias = self.folded("desc_head.1.layer.0", "desc_head.1.layer.1")
+        # That convolution, at the 2×2 cells in the middle, as one matrix for each group of channels.
+        shifted = torch.stack([functional.pad(grouped, (x, 1 - x, y, 1 - y)) for y in (0, 1) for x in (0, 1)])
+        matrices = shifted.reshape(4, groups, GROUP_CHANNELS, GROUP_CHANNELS, 16).permute(1, 4, 3, 0, 2)
+        middle = mixed.reshape(groups, -1, 16 * GROUP_CHANNELS) @ matrices.flatten(3).flatten(1, 2)
+        middle = middle.reshape(groups, -1, 4, GROUP_CHANNELS).permute(1, 2, 0, 3).flatten(2)
+        shares = _outer((1 - (cells[..., 1:3] - places[..., None]).abs())[:, :, None])
+        blended = (shares @ (middle + bias).relu())[:, 0]
+        last = self.weights["desc_head.2.weight"].flatten(1), self.weights.get("desc_head.2.bias")
+        return functional.normalize(functional.linear(blended, *last), dim=1)
 
     def forward(self, grey: Tensor, limit: Tensor) -> tuple[Tensor, Tensor]:
         """Pixels (n, 2) and unit descriptors, the strongest first."""
@@ -69,8 +100,8 @@ class Network(nn.Module):
         middle = self.residual(functional.avg_pool2d(quarter, 2), "block2")
         coarse = self.residual(functional.avg_pool2d(middle, 4), "block3")
         pixels = _peaks(self.scores(fine, middle, coarse), limit)
-        size = torch._shape_as_tensor(grey)[2:].flip(0)
-        return pixels, self.descriptors((quarter, middle, coarse), (2 * pixels + 1) / size - 1)
+        with_spare = torch.cat([pixels, torch.zeros(1, 2)])  # ONNX cannot reshape the tensors of no keypoints.
+        return pixels, self.descriptors((quarter, middle, coarse), with_spare)[:-1]
 
 
 def _peaks(scores: Tensor, limit: Tensor) -> Tensor:

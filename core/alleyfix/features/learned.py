@@ -1,7 +1,5 @@
 """Local features from a network, through ONNX Runtime."""
 
-from pathlib import Path
-
 import numpy as np
 
 from alleyfix.arrays import Floats
@@ -16,8 +14,12 @@ SIGMA_PX = 0.5
 class Learned:
     """docs/map-format.md gives the network's inputs and outputs. Several threads may call it at once."""
 
-    def __init__(self, network: Path, provider: str) -> None:
+    def __init__(self, network: bytes, provider: str) -> None:
+        self._made_from = network, provider
         self._graph = Graph(network, provider, threads=1)  # Frames run side by side, which costs less CPU time.
+
+    def __reduce__(self) -> tuple[type["Learned"], tuple[bytes, str]]:
+        return Learned, self._made_from
 
     def __call__(self, grey: Floats, limit: int) -> Keypoints:
         height, width = grey.shape

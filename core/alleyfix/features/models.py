@@ -90,4 +90,4 @@ class LocalFeatures:
     network: Path | None = None
 
     def extractor(self, provider: str) -> Extractor:
-        return Learned(self.network, provider) if self.network else quick_sift
+        return Learned(self.network.read_bytes(), provider) if self.network else quick_sift

@@ -9,7 +9,7 @@ from alleyfix.errors import UnavailableError
 from alleyfix.features.models import DEFAULT_FEATURES, SIFT, FeatureModel, LocalFeatures, find_features
 from alleyfix.progress import Reporter
 
-EXPORT_REVISION = 1  # Raise it when the export changes, so that cached ones are made again.
+EXPORT_REVISION = 2  # Raise it when the export changes, so that cached ones are made again.
 DEFAULT_WAIT_S = 10.0
 MOST_BYTES = 10 * 2**20
 

@@ -11,9 +11,14 @@ from alleyfix.arrays import Floats, Pixels, unit
 
 def panorama_pixels(rays: Floats, width: int) -> Floats:
     """Where rays (..., 3) in the camera's frame fall in an equirectangular picture, (..., 2)."""
-    x, y, z = np.moveaxis(rays, -1, 0)
-    angles = np.stack([np.arctan2(x, z) + np.pi, np.arctan2(y, np.hypot(x, z)) + np.pi / 2], -1)
-    return cast(Floats, angles * (width / (2 * np.pi)) - 0.5)
+    return np.stack(_columns_and_rows(np.moveaxis(rays, -1, 0), width), -1)
+
+
+def _columns_and_rows(axes: Floats, width: int) -> tuple[Floats, Floats]:
+    (x, y, z), scale = axes, width / (2 * np.pi)
+    return np.arctan2(x, z) * scale + (width / 2 - 0.5), np.arctan2(y, np.sqrt(x * x + z * z)) * scale + (
+        width / 4 - 0.5
+    )
 
 
 def panorama_rays(pixels: Floats, width: int) -> Floats:
@@ -34,12 +39,15 @@ def focal_for(side_px: int, fov_deg: float) -> float:
 
 @lru_cache(maxsize=8)
 def _all_rays(size: tuple[int, int], focal_px: float) -> Floats:
+    """(3, pixels): with each axis in a row of its own, the arithmetic on them is several times as fast."""
     grid = np.stack(np.meshgrid(np.arange(size[0]), np.arange(size[1])), -1)
-    return pinhole_rays(grid.astype(np.float64), size, focal_px).astype(np.float32)
+    return np.ascontiguousarray(pinhole_rays(grid.astype(np.float64), size, focal_px).reshape(-1, 3).T, np.float32)
 
 
 def cut_view(panorama: Pixels, pano_from_view: Floats, size: tuple[int, int], focal_px: float) -> Pixels:
     """A pinhole picture of (width, height). Shrink the panorama first if it is much finer than the view."""
-    lookup = panorama_pixels(_all_rays(size, focal_px) @ pano_from_view.T.astype(np.float32), panorama.shape[1])
-    lookup[..., 1] = lookup[..., 1].clip(0, panorama.shape[0] - 1)
-    return cast(Pixels, cv2.remap(panorama, lookup[..., 0], lookup[..., 1], cv2.INTER_LINEAR, None, cv2.BORDER_WRAP))
+    rays = (pano_from_view.astype(np.float32) @ _all_rays(size, focal_px)).reshape(3, size[1], size[0])
+    columns, rows = _columns_and_rows(rays, panorama.shape[1])
+    return cast(
+        Pixels, cv2.remap(panorama, columns, rows.clip(0, len(panorama) - 1), cv2.INTER_LINEAR, None, cv2.BORDER_WRAP)
+    )

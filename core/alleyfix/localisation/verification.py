@@ -107,7 +107,10 @@ def _fault(site: Site, place: int, solution: Solution, options: VerificationOpti
 
 
 def _shared_rad(seen: Observations, options: VerificationOptions) -> float:
-    misfit_rad, noise_rad = np.median(seen.points["misfit_rad"]), options.noise_misfit * np.median(seen.sigmas_rad)
+    misfit_rad, noise_rad = (
+        np.median(seen.points["misfit_rad"].astype(float)),
+        options.noise_misfit * np.median(seen.sigmas_rad),
+    )
     bend_rad = max(misfit_rad**2 - noise_rad**2, (options.least_bent * misfit_rad) ** 2) ** 0.5
     return options.shared_bends * float(bend_rad)
 
@@ -123,7 +126,7 @@ def verify(
     seen, pixels = in_view[rows], features.pixels[own]
     if len(seen) == 0:
         return None
-    misfits_rad, focal = seen.points["misfit_rad"], lens.camera.focal_diagonals
+    misfits_rad, focal = seen.points["misfit_rad"].astype(float), lens.camera.focal_diagonals
     covariances_m2 = seen.covariances_m2 * ((misfits_rad / seen.sigmas_rad) ** 2)[:, None, None]
     shared = focal * _shared_rad(seen, options)
     sigmas = np.hypot(options.noise * features.sigmas[own], focal * np.median(misfits_rad))
@@ -148,4 +151,4 @@ def verify(
     place = _place(site, solution.pose.centre_m, candidate, options)
     is_poster = framed and fits.sum() >= options.proof.ample_inliers  # Fewer may lie in the middle by chance.
     fault = POSTER if is_poster else _fault(site, place, solution, options)
-    return Hypothesis(cloud, matches, solution, place, seen[fits], frames[fits], support, fault)
+    return Hypothesis(cloud, matches, solution, place, seen[np.flatnonzero(fits)], frames[fits], support, fault)

@@ -1,17 +1,18 @@
 """A map's 3D points of one kind of local features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from alleyfix.arrays import Floats, Ints, Records
+from alleyfix.features.keypoints import as_vectors
 from alleyfix.features.models import LocalFeatures, find_features
 from alleyfix.maps.manifest import LANDMARKS, FeatureSet
-from alleyfix.maps.pieces import PIECES, Observations, Piece
+from alleyfix.maps.pieces import PIECES, Observations, Piece, pixels_of, unpacked
 
-OPEN_PIECES = 16  # Each holds three file descriptors, of which a process may have as few as 256.
+OPEN_PIECES = 16  # Each holds four file descriptors, of which a process may have as few as 256.
 
 
 def mapped(path: Path) -> Records:
@@ -59,7 +60,7 @@ class Cloud:
         number = int(np.searchsorted(self.piece_starts[:, 0], frame, "right")) - 1
         if not self.pieces[number].points:
             return Observations.none(self.model.width)
-        (first_frame, first_point), (points, table, starts) = (
+        (first_frame, first_point), (points, descriptors, table, starts) = (
             self.piece_starts[number],
             self._tables(self.pieces[number]),
         )
@@ -67,10 +68,23 @@ class Cloud:
         return Observations(
             first_point + seen["point"],
             points.take(seen["point"]),
-            seen["pixel"],
-            seen["sigma_rad"],
-            seen["descriptor"],
+            pixels_of(seen),
+            seen["sigma_rad"].astype(np.float32),
+            unpacked(descriptors.take(seen["point"], 0)),
         )
+
+    def descriptors(self) -> Iterator[Records]:
+        """Of all the points in order, a piece at a time."""
+        return (unpacked(self.array(piece.files[1])) for piece in self.pieces if piece.points)
+
+    def vectors_of(self, numbers: Ints) -> Floats:
+        """Unit descriptors in half precision, of points whose numbers ascend."""
+        vectors, first = np.empty((len(numbers), self.model.width), np.float16), 0
+        for part in self.descriptors():
+            own = slice(*np.searchsorted(numbers, [first, first + len(part)]))
+            vectors[own] = as_vectors(part[numbers[own] - first])
+            first += len(part)
+        return vectors
 
     @cached_property
     def twins(self) -> Floats:

@@ -3,6 +3,8 @@
 from pathlib import Path
 from zipfile import ZipFile, ZipInfo
 
+import numpy as np
+
 from alleyfix.arrays import Pixels
 from alleyfix.media.photos import decode, opened, to_jpeg
 
@@ -18,6 +20,10 @@ class ImageryWriter(ZipFile):
 class Imagery(ZipFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
+        self._path = path
+
+    def __reduce__(self) -> tuple[type["Imagery"], tuple[Path]]:
+        return Imagery, (self._path,)
 
     def jpeg(self, frame_id: int) -> bytes:
         return self.read(f"{frame_id}.jpg")
@@ -29,3 +35,11 @@ class Imagery(ZipFile):
 
     def pixels(self, frame_id: int, max_side_px: int | None = None) -> Pixels:
         return decode(self.jpeg(frame_id), f"frame {frame_id}", max_side_px)
+
+    def grey(self, frame_id: int, least_side_px: int) -> Pixels:
+        """No colour is decoded, and no more halvings of detail than leave the longer side this long."""
+        with opened(self.jpeg(frame_id), f"frame {frame_id}") as image:
+            image.draft(
+                "L", (least_side_px * image.width // max(image.size), least_side_px * image.height // max(image.size))
+            )
+            return np.asarray(image)

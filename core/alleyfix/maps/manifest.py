@@ -79,7 +79,7 @@ class Calibration(Stored):
 
 
 class DescriptorSet(Stored):
-    descriptors: str
+    descriptors: str | None = None  # None for landmarks, which have those of their points.
     head: str | None = None  # None where the encoder has its own.
     cells: str | None = None  # Centres that divide the search, which is otherwise exact.
     index: str | None = None  # A compressed FAISS index, on a large map.

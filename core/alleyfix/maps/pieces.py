@@ -12,14 +12,30 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from alleyfix.arrays import Floats, Ints, Records
+from alleyfix.features.keypoints import as_vectors, quantised
 
-POINT = np.dtype([("id", "<u8"), ("position_m", "<f4", 3), ("covariance_m2", "<f4", 6), ("misfit_rad", "<f4")])
-UPPER, SYMMETRIC = np.triu_indices(3), [[0, 1, 2], [1, 3, 4], [2, 4, 5]]
-PIECE_FILES = ("points.npy", "observations.npy", "starts.npy")
+# `root_m` is the lower triangle of the Cholesky factor of the position's covariance, which half precision can hold.
+POINT = np.dtype([("id", "<u8"), ("position_m", "<f4", 3), ("root_m", "<f2", 6), ("misfit_rad", "<f2")])
+LOWER = np.tril_indices(3)
+OBSERVATION = np.dtype([("point", "<u4"), ("eighths_px", "<u2", 2), ("sigma_rad", "<f2")])
+NO_PIXEL = 0xFFFF
+PIECE_FILES = ("points.npy", "descriptors.npy", "observations.npy", "starts.npy")
 
 
-def observation_type(width: int) -> np.dtype[np.void]:
-    return np.dtype([("point", "<u4"), ("pixel", "<f4", 2), ("sigma_rad", "<f4"), ("descriptor", "i1", width)])
+def packed(vectors: Floats) -> Records:
+    """Descriptors as they are stored. Those with no negative value, such as SIFT's, go two to an unsigned byte."""
+    if vectors.min() < 0:
+        return quantised(vectors)
+    low, high = np.hsplit((vectors * (15 / vectors.max(1, keepdims=True).clip(1e-12))).round().astype(np.uint8), 2)
+    return np.asarray(low | high << 4)
+
+
+def unpacked(stored: Records) -> Records:
+    return np.hstack([stored & 15, stored >> 4]).view(np.int8) if stored.dtype == np.uint8 else stored
+
+
+def pixels_of(table: Records) -> Floats:
+    return np.where(table["eighths_px"] == NO_PIXEL, np.nan, table["eighths_px"] / 8 - 0.5)
 
 
 @dataclass(frozen=True)
@@ -57,8 +73,9 @@ class Observations:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, rows: Records) -> "Observations":
-        return Observations(*(getattr(self, each.name)[rows] for each in fields(self)))
+    def __getitem__(self, rows: Ints) -> "Observations":
+        """By the rows' numbers. `take` copies a record whole, where indexing would copy each of its fields."""
+        return Observations(*(getattr(self, each.name).take(rows, 0) for each in fields(self)))
 
     @property
     def positions_m(self) -> Floats:
@@ -67,19 +84,27 @@ class Observations:
     @property
     def covariances_m2(self) -> Floats:
         """(n, 3, 3) of the positions, as far as the pictures alone say."""
-        return np.asarray(self.points["covariance_m2"][:, SYMMETRIC], np.float64)
+        roots_m = np.zeros((len(self), 3, 3))
+        roots_m[:, *LOWER] = self.points["root_m"]
+        return roots_m @ roots_m.mT
 
 
 def write_piece(seen: Sequence[Observations], root: Path) -> tuple[Piece, Ints]:
-    """Store what a run of frames sees, in a folder named by its contents. Also returns the points' former numbers."""
+    """Store what a run of frames sees, in a folder named by its contents. Also returns the points' former numbers.
+
+    A point keeps one descriptor: the mean of its observations'.
+    """
     whole = Observations.joined(seen)
     numbers, firsts, rows = np.unique(whole.numbers, return_index=True, return_inverse=True)
     if len(whole) == 0:
         return Piece(len(seen)), numbers
-    table = np.empty(len(whole), observation_type(whole.descriptors.shape[1]))
-    table["point"], table["pixel"], table["sigma_rad"] = rows, whole.pixels, whole.sigmas_rad
-    table["descriptor"] = whole.descriptors
-    tables = whole.points[firsts], table, np.cumsum([0, *map(len, seen)], dtype=np.uint64)
+    table = np.empty(len(whole), OBSERVATION)
+    table["point"], table["sigma_rad"] = rows, whole.sigmas_rad
+    table["eighths_px"] = np.nan_to_num((8 * (whole.pixels + 0.5)).round().clip(0, NO_PIXEL - 1), nan=NO_PIXEL)
+    starts, sums = np.cumsum([0, *map(len, seen)]), np.zeros((len(numbers), whole.descriptors.shape[1]), np.float32)
+    for part, own in zip(seen, np.split(rows, starts[1:-1]), strict=True):
+        sums[own] += as_vectors(part.descriptors)
+    tables = whole.points[firsts], packed(sums), table, starts.astype(np.uint64)
     name = hashlib.sha256(b"".join(each.tobytes() for each in tables)).hexdigest()[:16]
     piece = Piece(len(seen), len(numbers), f"pieces/{name}")
     (root / piece.folder).mkdir(parents=True, exist_ok=True)

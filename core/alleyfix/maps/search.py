@@ -139,7 +139,7 @@ def open_index(version: MapVersion, descriptor_set: str, allow_gpu: bool) -> Ind
     stored = version.manifest.descriptor_sets[descriptor_set]
     if stored.index and stored.cells:
         return CompressedLandmarks(read_index(version.path(stored.index)))
-    if stored.index:
+    if stored.index and stored.descriptors:
         return CompressedViews(read_index(version.path(stored.index)), version.path(stored.descriptors), allow_gpu)
     if stored.cells:
         return CellIndex(version.descriptors(descriptor_set), version.array(stored.cells))

@@ -103,7 +103,10 @@ class MapVersion(Geometry):
         return Cloud(own, self.path).local_features if own else LocalFeatures(SIFT)
 
     def descriptors(self, descriptor_set: str) -> Floats:
-        return self.array(self.manifest.descriptor_sets[descriptor_set].descriptors)
+        if name := self.manifest.descriptor_sets[descriptor_set].descriptors:
+            return self.array(name)
+        cloud = next(cloud for cloud in self.clouds if cloud.landmark_set == descriptor_set)
+        return cloud.vectors_of(cloud.array("landmarks.npy")["point"])
 
     def head(self, descriptor_set: str) -> bytes | None:
         name = self.manifest.descriptor_sets[descriptor_set].head

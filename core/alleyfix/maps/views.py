@@ -18,9 +18,14 @@ def pano_from_level(angles_deg: Floats, yaw_deg: float, pitch_deg: float = 0.0, 
     return rotation_from(angles_deg).T @ rotation_from([heading_deg, pitch_deg, roll_deg])
 
 
+def panorama_px_for(side_px: int) -> int:
+    """The width at which a panorama is as fine as a view is halfway to its edge."""
+    return 2 * round(1.1 * np.pi * focal_for(side_px, FOV_DEG))
+
+
 def cut_views(panorama: Pixels, angles_deg: Floats, yaws_deg: Floats, side_px: int) -> list[Pixels]:
     focal_px = focal_for(side_px, FOV_DEG)
-    reduced = shrink(panorama, 2 * round(1.1 * np.pi * focal_px))  # As fine as a view is halfway to its edge.
+    reduced = shrink(panorama, panorama_px_for(side_px))
     return [
         cut_view(reduced, pano_from_level(angles_deg, yaw, PITCH_DEG), (side_px, side_px), focal_px) for yaw in yaws_deg
     ]

@@ -111,6 +111,9 @@ class Masks:
         self.folder = folder
         self._packed = np.load(folder / "masks.npy", mmap_mode="r")
 
+    def __reduce__(self) -> tuple[type["Masks"], tuple[Path]]:
+        return Masks, (self.folder,)
+
     def carried(self, shot: int, size: tuple[int, int] = (WIDTH, HEIGHT)) -> Bools:
         return cv2.resize(np.unpackbits(self._packed[shot], axis=-1), size, interpolation=cv2.INTER_NEAREST_EXACT) > 0
 
@@ -118,7 +121,10 @@ class Masks:
         """With what is carried blurred past recognition. Plain ground that the mask took in looks as it did."""
         size = panorama.shape[1], panorama.shape[0]
         inside = self.carried(shot).astype(np.float32)
-        small = cv2.resize(panorama, (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA) * inside[..., None]
+        small = cv2.resize(panorama, (WIDTH, HEIGHT)) * inside[..., None]
         smear = cv2.GaussianBlur(small, (0, 0), 16) / (cv2.GaussianBlur(inside, (0, 0), 16)[..., None] + 1e-6)
-        weight = cv2.resize(cv2.GaussianBlur(inside, (0, 0), 1), size)
-        return cast(Pixels, cv2.blendLinear(cv2.resize(smear.astype(np.uint8), size), panorama, weight, 1 - weight))
+        weight = cv2.GaussianBlur(inside, (0, 0), 1)
+        top, result = int(weight.any(1).argmax()) * size[1] // HEIGHT, panorama.copy()
+        smear, weight = (cv2.resize(each, size)[top:] for each in (smear.astype(np.uint8), weight))
+        result[top:] = cv2.blendLinear(smear, panorama[top:], weight, 1 - weight)
+        return result

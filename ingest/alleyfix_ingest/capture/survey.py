@@ -125,6 +125,9 @@ class Survey(ExitStack):
     def pixels(self, shot: int, max_side_px: int | None = None) -> Pixels:
         return self._imagery[self.shots[shot].capture].pixels(self.shots[shot].id, max_side_px)
 
+    def grey(self, shot: int, least_side_px: int) -> Pixels:
+        return self._imagery[self.shots[shot].capture].grey(self.shots[shot].id, least_side_px)
+
 
 def _without_placeholders(shots: list[Shot]) -> list[Shot]:
     """A camera with no compass tags every photo with a heading of 0."""

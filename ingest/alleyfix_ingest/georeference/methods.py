@@ -33,7 +33,11 @@ def by_poses(work: Reconstruction, poses: Mapping[int, Pose], origin: LocalFrame
     placement = Placement.of(survey, poses, Findings(placed_by="poses", frames=len(survey.shots)), origin)
     cameras = placement.cameras()
     usable = [shot for shot in cameras.shots.tolist() if survey.has_rays(shot)] if cameras else []
-    features = work.chosen_features(cameras) if cameras and len(usable) >= options.tracks.min_views else None
+    features = (
+        work.chosen_features(cameras, options.view_features)
+        if cameras and len(usable) >= options.tracks.min_views
+        else None
+    )
     matched = work.matched(features, usable) if features else None
 
     def write(folder: Path) -> None:

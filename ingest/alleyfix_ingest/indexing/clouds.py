@@ -1,6 +1,7 @@
 """The stages that give a placed survey its clouds of 3D points: SIFT's, and the learned features' if it has them."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,20 +14,30 @@ from alleyfix.maps.manifest import FeatureSet
 from alleyfix_ingest.georeference.placement import Placement
 from alleyfix_ingest.indexing.landmarks import LandmarkOptions, write_landmarks
 from alleyfix_ingest.indexing.points import write_points
-from alleyfix_ingest.sfm.features import PANORAMA_WIDTH_PX, photo_focal_px
+from alleyfix_ingest.sfm.features import photo_focal_px
+from alleyfix_ingest.sfm.model import Model
+from alleyfix_ingest.sfm.options import ViewFeatureOptions
 from alleyfix_ingest.sfm.reconstruction import Reconstruction
 from alleyfix_ingest.sfm.view_features import view_focal_px
 from alleyfix_ingest.stages import digest, outputs
 
+RANGE_SAMPLE = 10_000
 
-def _focal_px(work: Reconstruction, shot: int, model: FeatureModel) -> float:
+
+def _focal_px(work: Reconstruction, shot: int, model: FeatureModel, views: ViewFeatureOptions) -> float:
     if not work.survey.shots[shot].panoramic:
         return photo_focal_px(work.survey, shot, model)
     return (
-        PANORAMA_WIDTH_PX / (2 * math.pi)
-        if model == SIFT
-        else view_focal_px(work.survey, shot, work.options.view_features)
+        work.options.features.panorama_px / (2 * math.pi) if model == SIFT else view_focal_px(work.survey, shot, views)
     )
+
+
+def _view_options(work: Reconstruction, placement: Placement, model: Model) -> ViewFeatureOptions:
+    """With given poses, the features were found before it was known how far away the walls are."""
+    if placement.findings.placed_by == "poses":
+        return work.options.view_features
+    sample = replace(model, observations=model.observations[:: 1 + len(model.observations) // RANGE_SAMPLE])
+    return work.options.view_features.for_walls_at(float(np.median(np.linalg.norm(sample.offsets(), axis=1))))
 
 
 def feature_set(work: Reconstruction, model: FeatureModel, focal_px: float) -> tuple[FeatureSet, dict[str, Path]]:
@@ -42,11 +53,14 @@ def triangulated(work: Reconstruction, placement: Placement) -> tuple[list[Featu
     if not (cameras := placement.model):
         return sets, files
     shots = [shot for shot in cameras.shots.tolist() if work.survey.has_rays(shot)]
-    for model, features in {chosen.model: work.chosen_features(cameras), SIFT: work.features}.items():
+    views = _view_options(work, placement, cameras)
+    for model, features in {chosen.model: work.chosen_features(cameras, views), SIFT: work.features}.items():
         write = partial(write_points, work, placement.shots, cameras, features)
         inputs = [features.folder, digest(placement.shots, cameras.shots, cameras.world_from_cam, cameras.centres)]
         stage = work.stages.run("points", inputs, write, work.options.points, work.options.tracks)
-        found, network = feature_set(work, model, float(np.median([_focal_px(work, shot, model) for shot in shots])))
+        found, network = feature_set(
+            work, model, float(np.median([_focal_px(work, shot, model, views) for shot in shots]))
+        )
         own = outputs(stage, (cloud := Cloud(found, files.__getitem__)).prefix)
         if any(name.endswith(".npy") for name in own):
             sets.append(cloud.features)

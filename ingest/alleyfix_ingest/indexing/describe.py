@@ -12,10 +12,10 @@ from alleyfix.arrays import Floats, Ints, Pixels, Records
 from alleyfix.errors import AlleyfixError
 from alleyfix.files import write_text
 from alleyfix.maps.manifest import VIEW
-from alleyfix.maps.views import YAWS_DEG, cut_views
+from alleyfix.maps.views import YAWS_DEG, cut_views, panorama_px_for
 from alleyfix.progress import Reporter
 from alleyfix.rpc.encoding import Builtin, EncoderClient, Model, Output
-from alleyfix_ingest.parallel import in_parallel
+from alleyfix_ingest.parallel import spread
 from alleyfix_ingest.stages import mapped_array
 
 BATCH = 8
@@ -24,10 +24,10 @@ SAVE_EVERY = 256
 
 @dataclass(frozen=True)
 class ViewOptions:
-    """Where 3D points give the position, a view only has to find the neighbourhood, so a large map keeps fewer."""
+    """Where 3D points give the position, a view only has to find the neighbourhood, so a map keeps fewer."""
 
-    most_fully_cut: int = 1000  # Panoramas. Up to here, each has its views.
-    spacing_m: float = 1.5  # Between those that have views, on a larger map.
+    most_fully_cut: int = 64  # Panoramas. Up to here, each has its views.
+    spacing_m: float = 2.0  # Between those that have views, on a larger map. They take turns at every other direction.
 
 
 def spaced_rows(frames: Records, spacing_m: float) -> list[int]:
@@ -41,17 +41,23 @@ def spaced_rows(frames: Records, spacing_m: float) -> list[int]:
 
 
 def plan_views(frames: Records, spacing_m: float = 0.0) -> Records:
-    """Every flat frame, and eight views of each panorama or, with a spacing, of enough of them."""
+    """Every flat frame, and eight views of each panorama. With a spacing, those that lie closer share their views."""
     panoramas = np.flatnonzero(frames["panoramic"])
-    cut = set((panoramas[spaced_rows(frames[panoramas], spacing_m)] if spacing_m else panoramas).tolist())
-    yaws_deg = (YAWS_DEG * (row in cut) if panoramic else (0,) for row, panoramic in enumerate(frames["panoramic"]))
-    return np.array([(row, yaw) for row, yaws in enumerate(yaws_deg) for yaw in yaws], VIEW)
+    yaws_deg = {row: YAWS_DEG if panoramic else (0,) for row, panoramic in enumerate(frames["panoramic"])}
+    if spacing_m:
+        cut = panoramas[spaced_rows(frames[panoramas], spacing_m)]
+        yaws_deg |= dict.fromkeys(panoramas.tolist(), ())
+        for turn, (row, gap) in enumerate(zip(cut.tolist(), np.diff(cut, append=len(frames)), strict=True)):
+            # The turns follow the compass, as the camera may face any way.
+            first = (turn - round(np.nan_to_num(frames["angles_deg"][row, 0]) / YAWS_DEG[1])) % 2
+            yaws_deg[row] = YAWS_DEG[first::2] if gap > 1 else YAWS_DEG
+    return np.array([(row, yaw) for row, yaws in yaws_deg.items() for yaw in yaws], VIEW)
 
 
 @dataclass(frozen=True)
 class Describer:
     frames: Records
-    picture: Callable[[int], Pixels]  # A frame without its surveyor.
+    picture: Callable[[int, int], Pixels]  # A frame without its surveyor; a panorama, no wider than so many pixels.
     views: Records
     encoder: EncoderClient
     model: Model
@@ -60,7 +66,7 @@ class Describer:
     def _pictures(self, rows: Ints) -> list[Pixels]:
         pictures = []
         for row, views in groupby(self.views[rows], lambda view: int(view["frame"])):
-            frame, pixels = self.frames[row], self.picture(row)
+            frame, pixels = self.frames[row], self.picture(row, panorama_px_for(self.model.input_px))
             yaws_deg = np.array([view["yaw_deg"] for view in views])
             pictures += (
                 cut_views(pixels, frame["angles_deg"], yaws_deg, self.model.input_px)
@@ -80,7 +86,7 @@ class Describer:
                 )
             return batch, result
 
-        return in_parallel(encode, (rows[start : start + BATCH] for start in range(0, len(rows), BATCH)))
+        return spread(encode, (rows[start : start + BATCH] for start in range(0, len(rows), BATCH)))
 
     def sample_patches(self, views: int) -> Floats:
         """Patch tokens (n, width) of views from all over the map."""

@@ -78,7 +78,6 @@ def view_set(
 def landmark_sets(geometry: Geometry) -> dict[str, DescriptorSet]:
     return {
         cloud.landmark_set: DescriptorSet(
-            descriptors=f"{cloud.prefix}landmark_descriptors.npy",
             cells=f"{cloud.prefix}landmark_cells.npy",
             index=index if (index := f"{cloud.prefix}landmarks.faiss") in geometry.files else None,
         )

@@ -2,7 +2,9 @@
 
 import hashlib
 import math
+import shutil
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +12,9 @@ import numpy as np
 from alleyfix.arrays import Floats, Ints, unit
 from alleyfix.geometry.camera import Camera, in_pixels
 from alleyfix.geometry.panoramas import panorama_pixels
-from alleyfix.maps.pieces import PIECES, POINT, UPPER, Observations, Piece, write_piece
+from alleyfix.maps.pieces import LOWER, PIECES, POINT, Observations, Piece, write_piece
 from alleyfix_ingest.capture.survey import Survey
+from alleyfix_ingest.parallel import spread
 from alleyfix_ingest.sfm.features import Features
 from alleyfix_ingest.sfm.model import Model
 from alleyfix_ingest.sfm.posed import posed_points
@@ -50,7 +53,7 @@ def _observed(work: Reconstruction, features: Features, model: Model, shots: Int
     # A point is named after its first feature, so two pieces that share it give it one id.
     walk = int(hashlib.sha256(features.folder.name.encode()).hexdigest()[:7], 16)
     points["id"] = (walk << 32) + seen["feature"][np.unique(seen["point"], return_index=True)[1]]
-    points["position_m"], points["covariance_m2"] = model.points, _covariances(model)[:, *UPPER]
+    points["position_m"], points["root_m"] = model.points, np.linalg.cholesky(_covariances(model))[:, *LOWER]
     points["misfit_rad"] = _misfits_rad(model)
     for shot in shots.tolist():
         own = seen[slice(*np.searchsorted(seen["feature"], features.starts[shot : shot + 2]))]
@@ -61,16 +64,21 @@ def _observed(work: Reconstruction, features: Features, model: Model, shots: Int
         yield Observations(own["point"], points[own["point"]], pixels, own["sigma_rad"], descriptors)
 
 
+def _write_piece(work: Reconstruction, features: Features, folder: Path, given: tuple[Ints, Model]) -> Piece:
+    shots, cameras = given
+    if len(cameras.shots) == 0:
+        return Piece(len(shots))
+    return write_piece(list(_observed(work, features, posed_points(cameras, features, work.options), shots)), folder)[0]
+
+
 def write_points(work: Reconstruction, shots: Ints, whole: Model, features: Features, folder: Path) -> None:
     """pieces.json, and a folder for each piece that has points. `shots` are the published ones."""
-    options, pieces = work.options.points, []
+    options, cameras, wanted = work.options.points, Model(whole.shots, whole.world_from_cam, whole.centres), []
     for rows in np.array_split(np.arange(len(shots)), math.ceil(len(shots) / options.piece_frames)):
-        work.reporter.step("Triangulating", int(rows[0]), len(shots))
         near = shots[max(0, rows[0] - options.margin_frames) : rows[-1] + options.margin_frames + 1]
-        if not (posed := np.isin(whole.shots, near)).any():
-            pieces.append(Piece(len(rows)))
-            continue
-        model = Model(whole.shots[posed], whole.world_from_cam[posed], whole.centres[posed])
-        model = posed_points(model, features, work.options)
-        pieces.append(write_piece(list(_observed(work, features, model, shots[rows])), folder)[0])
+        wanted.append((shots[rows], cameras.only(np.isin(whole.shots, near))))
+    written = spread(partial(_write_piece, work, features, folder), wanted)
+    pieces = list(work.reporter.track("Triangulating", written, len(wanted)))
+    for unfinished in set(folder.glob("pieces/*")) - {folder / piece.folder for piece in pieces}:
+        shutil.rmtree(unfinished)
     (folder / "pieces.json").write_bytes(PIECES.dump_json(pieces, indent=1))

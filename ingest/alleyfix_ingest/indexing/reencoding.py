@@ -40,8 +40,8 @@ def reencode(base: MapVersion, name: str, folder: MapFolder, encoder: EncoderCli
         )
         masks = Masks(stages.run("masks", digest(frames["id"]), find_masks, options.masks))
 
-        def picture(row: int) -> Pixels:
-            return masks.smeared(row, pixels(row)) if frames["panoramic"][row] else pixels(row)
+        def picture(row: int, most_panorama_px: int) -> Pixels:
+            return masks.smeared(row, pixels(row, most_panorama_px)) if frames["panoramic"][row] else pixels(row)
 
         described = describe(Describer(frames, picture, views, encoder, model, reporter), stages, masks.folder, options)
         files, sets = view_set(model.id.name, *described, frames["position_m"][views["frame"], :2], stages, options)

@@ -15,7 +15,7 @@ from alleyfix.media.photos import shrink
 from alleyfix.signs import SIGNS, Sign, plain_text
 from alleyfix_ingest.georeference.placement import Placement
 from alleyfix_ingest.indexing.describe import Describer, spaced_rows
-from alleyfix_ingest.parallel import in_parallel
+from alleyfix_ingest.parallel import spread
 
 
 @dataclass(frozen=True)
@@ -34,11 +34,11 @@ class SignOptions:
 
 def _side_views(describer: Describer, row: int, *, options: SignOptions) -> Iterator[tuple[Pixels, Floats]]:
     """Each picture, and world_from_view."""
-    frames, panorama = describer.frames, describer.picture(row)
+    frames = describer.frames
     angles_deg, around = frames["angles_deg"][row], frames["position_m"][max(0, row - 1) : row + 2]
     east, north, _ = around[-1] - around[0]
     knows_the_way = np.isfinite(angles_deg[0]) and np.hypot(east, north) > 0.1
-    panorama = shrink(panorama, 2 * round(1.5 * np.pi * focal_for(options.size_px[0], options.fov_deg)))
+    panorama = describer.picture(row, 2 * round(1.5 * np.pi * focal_for(options.size_px[0], options.fov_deg)))
     for turn_deg in (90, 270) if knows_the_way else (0, 90, 180, 270):
         world_from_view = rotation_from([np.degrees(np.arctan2(east, north)) + turn_deg, options.pitch_deg, 0])
         yield (
@@ -52,22 +52,16 @@ def _side_views(describer: Describer, row: int, *, options: SignOptions) -> Iter
         )
 
 
-def _read_at(
-    describer: Describer, placement: Placement, row: int, *, options: SignOptions
-) -> Iterator[tuple[str, Floats]]:
-    """Each text, and the way to it from the frame."""
-    frame, offsets_m = describer.frames[row], np.empty((0, 3))
-    if model := placement.model:
-        camera, cameras = model.cameras_of(placement.shots[[row]])[0], model.observations["camera"]
-        seen = model.observations["point"][bisect_left(cameras, camera) : bisect_right(cameras, camera)]
-        offsets_m = model.points[seen] - frame["position_m"]
+def _read_at(describer: Describer, row: int, *, options: SignOptions) -> Iterator[tuple[str, Floats]]:
+    """Each text, and the ray to it from the frame."""
+    frame = describer.frames[row]
     if frame["panoramic"]:
         views, focal_px = (
             list(_side_views(describer, row, options=options)),
             focal_for(options.size_px[0], options.fov_deg),
         )
     else:
-        photo = shrink(describer.picture(row), options.photo_side_px)
+        photo = shrink(describer.picture(row, 0), options.photo_side_px)
         views, focal_px = (
             [(photo, rotation_from(frame["angles_deg"]))],
             frame["focal_diagonals"] * np.hypot(*photo.shape[:2]),
@@ -79,10 +73,20 @@ def _read_at(
             if left < options.edge_px or right > size_px[0] - options.edge_px:  # No. 12 may be the end of No. 112.
                 continue
             ray = world_from_view @ pinhole_rays(np.array([left + right, top + bottom]) / 2, size_px, focal_px)
-            nearest = offsets_m[np.argsort(-unit(offsets_m) @ ray)[:7]]
-            guess_m = options.usual_range_m * frame["panoramic"]  # A photo mostly looks along the alley, at any range.
-            range_m = np.median(np.linalg.norm(nearest, axis=1)) if len(nearest) else guess_m
-            yield reading.text, np.nan_to_num(ray * range_m) * np.isfinite(frame["angles_deg"][0])
+            yield reading.text, ray
+
+
+def _offset_m(placement: Placement, row: int, ray: Floats, *, options: SignOptions) -> Floats:
+    """The way from a frame to what it sees along a ray."""
+    frame, offsets_m = placement.frames[row], np.empty((0, 3))
+    if model := placement.model:
+        camera, cameras = model.cameras_of(placement.shots[[row]])[0], model.observations["camera"]
+        seen = model.observations["point"][bisect_left(cameras, camera) : bisect_right(cameras, camera)]
+        offsets_m = model.points[seen] - frame["position_m"]
+    nearest = offsets_m[np.argsort(-unit(offsets_m) @ ray)[:7]]
+    guess_m = options.usual_range_m * frame["panoramic"]  # A photo mostly looks along the alley, at any range.
+    range_m = np.median(np.linalg.norm(nearest, axis=1)) if len(nearest) else guess_m
+    return np.asarray(np.nan_to_num(ray * range_m) * np.isfinite(frame["angles_deg"][0]))
 
 
 def merged(readings: list[tuple[Sign, float]], *, options: SignOptions) -> list[Sign]:
@@ -108,10 +112,11 @@ def merged(readings: list[tuple[Sign, float]], *, options: SignOptions) -> list[
 
 def write_signs(describer: Describer, placement: Placement, folder: Path, *, options: SignOptions) -> None:
     rows, readings = spaced_rows(describer.frames, options.spacing_m), []
-    found = in_parallel(lambda row: list(_read_at(describer, placement, row, options=options)), rows)
+    found = spread(lambda row: list(_read_at(describer, row, options=options)), rows, batch=4)
     for row, texts in zip(rows, describer.reporter.track("Reading signs", found, len(rows)), strict=True):
-        for text, offset_m in texts:
+        for text, ray in texts:
             if len(plain_text(text)) >= 2:
+                offset_m = _offset_m(placement, row, ray, options=options)
                 east, north, up = (describer.frames["position_m"][row] + offset_m).round(2).tolist()
                 readings.append((Sign(text, (east, north, up), row, 1), float(np.linalg.norm(offset_m))))
     (folder / "signs.json").write_bytes(SIGNS.dump_json(merged(readings, options=options)))

@@ -1,6 +1,7 @@
 """Every shot's local features, as rays in its camera's frame, kept on disk."""
 
 import math
+import mmap
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -18,7 +19,6 @@ from alleyfix_ingest.capture.masks import Masks
 from alleyfix_ingest.capture.survey import Survey
 from alleyfix_ingest.sfm.options import FeatureOptions
 
-PANORAMA_WIDTH_PX = 1536  # SIFT doubles its input, so this keeps most of a 4K frame's corners.
 SEAM_PX = 48
 Learned = tuple[FeatureModel, Extractor]
 
@@ -56,9 +56,9 @@ def sift_features(survey: Survey, masks: Masks, number: int, *, options: Feature
     """A panorama's are found in the whole of it, so they need no pose."""
     if not survey.shots[number].panoramic:
         return photo_features(survey, number, survey.lens(number), SIFT, sift, options.per_shot)
-    size = PANORAMA_WIDTH_PX, PANORAMA_WIDTH_PX // 2
+    size = options.panorama_px, options.panorama_px // 2
     top, bottom = (round((90 - angle_deg) / 180 * size[1]) for angle_deg in (options.highest_deg, options.lowest_deg))
-    band = cv2.resize(grey(survey.pixels(number)), size, interpolation=cv2.INTER_AREA)[top:bottom]
+    band = cv2.resize(survey.grey(number, size[0]), size, interpolation=cv2.INTER_AREA)[top:bottom]
     padding = (0, 0), (SEAM_PX, SEAM_PX)
     allowed = np.pad(~masks.carried(number, size)[top:bottom], padding).astype(np.uint8)
     found = sift(np.pad(band.astype(np.float32), padding, "wrap"), options.per_shot, allowed)
@@ -103,9 +103,14 @@ class Features:
     """A feature's id is its row among all the survey's."""
 
     def __init__(self, folder: Path, width: int) -> None:
-        self.folder = folder
+        self.folder, self._type = folder, feature_type(width)
         self.starts: Ints = np.load(folder / "starts.npy")
-        self.table: Records = np.asarray(np.memmap(folder / "features.bin", feature_type(width), "r"))
+
+    @property
+    def table(self) -> Records:
+        """Mapped anew each time, so that what has been read does not gather in the process's memory."""
+        with (self.folder / "features.bin").open("rb") as file:
+            return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), self._type)
 
     def ids(self, shot: int) -> Ints:
         """Strongest first."""

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,7 +16,7 @@ from scipy.spatial.transform import Rotation
 
 from alleyfix.arrays import Ints
 from alleyfix.progress import Reporter
-from alleyfix_ingest.parallel import in_parallel
+from alleyfix_ingest.parallel import spread
 from alleyfix_ingest.sfm.adjust import adjust
 from alleyfix_ingest.sfm.features import Features
 from alleyfix_ingest.sfm.model import Model, Similarity
@@ -34,9 +35,8 @@ def _sampled(features: Features, shots: Sequence[int], pairs: Sequence[Pair], *,
     model = chained(unposed, features, [pair.features for pair in pairs], options=options)
     slots, repeats = np.unique(model.observations[["point", "camera"]], return_counts=True)
     clean = model.keeping(~np.isin(model.observations["point"], slots["point"][repeats > 1]))
-    chosen = np.zeros(features.starts[-1], bool)
-    chosen[thinned(clean, options.mapper.tracks_per_camera).observations["feature"]] = True
-    return [pair.features[chosen[pair.features[:, 0]]] for pair in pairs]
+    chosen = thinned(clean, options.mapper.tracks_per_camera)
+    return [pair.features[chosen.points_of(pair.features[:, 0]) >= 0] for pair in pairs]
 
 
 def _write_database(
@@ -111,6 +111,16 @@ def _stitched(base: Model, piece: Model, *, options: SfmOptions) -> Model | None
     )
 
 
+def _mapped(features: Features, options: SfmOptions, piece: tuple[Ints, list[Pair]]) -> list[Model]:
+    """A piece's cameras, in the parts that hold together."""
+    shots, pairs = piece
+    models = _map_globally(features, shots.tolist(), pairs, options=options)
+    parts = [part for model in models for part in refine(model, features, pairs, sigmas=8.0, options=options)]
+    return sorted(
+        (Model(each.shots, each.world_from_cam, each.centres) for each in parts), key=lambda part: part.shots[0]
+    )
+
+
 def reconstruct(features: Features, pairs: Sequence[Pair], reporter: Reporter, *, options: SfmOptions) -> list[Model]:
     """One model for each unbroken stretch of a walk, each in a frame of its own."""
     ends = np.array([(pair.first, pair.second) for pair in pairs], int).reshape(-1, 2)
@@ -122,14 +132,11 @@ def reconstruct(features: Features, pairs: Sequence[Pair], reporter: Reporter, *
         cuts = np.linspace(0, len(shots), math.ceil(len(shots) / options.mapper.piece_shots) + 1).astype(int)
         spans += [shots[max(0, start - options.mapper.overlap_shots) : end] for start, end in pairwise(cuts)]
 
-    def mapped(shots: Ints) -> list[Model]:
-        own = [pairs[at] for at in np.flatnonzero(np.isin(ends, shots).all(1)).tolist()]
-        models = _map_globally(features, shots.tolist(), own, options=options)
-        parts = [part for model in models for part in refine(model, features, own, sigmas=8.0, options=options)]
-        return sorted(parts, key=lambda part: part.shots[0])
-
+    pieces = [(shots, [pairs[at] for at in np.flatnonzero(np.isin(ends, shots).all(1)).tolist()]) for shots in spans]
     stretches: list[Model] = []
-    for piece in chain.from_iterable(reporter.track("Reconstructing", in_parallel(mapped, spans), len(spans))):
+    for piece in chain.from_iterable(
+        reporter.track("Reconstructing", spread(partial(_mapped, features, options), pieces), len(spans))
+    ):
         for number, stretch in enumerate(stretches):
             if joined := _stitched(stretch, piece, options=options):
                 stretches[number] = joined

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 class FeatureOptions:
     """The SIFT features that a survey is reconstructed from."""
 
+    panorama_px: int = 1536  # SIFT doubles its input, so this width keeps most of a 4K frame's corners.
     per_shot: int = 4500  # The strongest are kept.
     learned_per_shot: int = 3000  # A flat picture is matched by learned features too.
     highest_deg: int = 62  # Nearer to the poles, a panorama distorts too much to match.
@@ -24,6 +25,13 @@ class ViewFeatureOptions:
     most_enlarged: float = 1.5  # A coarse panorama's views are at most this much finer than it is.
     per_side: int = 2000  # The strongest are kept.
     per_photo: int = 6000
+    # Near walls need no finer views than give a pixel this wide on the usual point, nor as many features.
+    finest_m: float = 0.012
+    least_focal_px: float = 272.0
+
+    def for_walls_at(self, range_m: float) -> "ViewFeatureOptions":
+        focal_px = min(self.focal_px, max(self.least_focal_px, 16.0 * round(range_m / self.finest_m / 16)))
+        return replace(self, focal_px=focal_px, per_side=round(self.per_side * (focal_px / self.focal_px) ** 2))
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,8 @@ class PairOptions:
 
     neighbours: int = 3  # Each moving frame is matched with this many before it.
     ratio: float = 0.85  # Lowe's.
+    matched: int | None = None  # Only so many of a frame's features, the strongest, are matched,
+    ample_inliers: int = 120  # unless the frame before it gives fewer than this.
     min_features: int = 60  # A frame with fewer is dark or blank.
     min_inliers: int = 40  # Fewer can fit a relative pose by chance.
     min_inlier_share: float = 0.25
@@ -101,6 +111,9 @@ class AdjustmentOptions:
     # How far the walk as a whole may lean. It only decides where the control points leave the tilt open.
     lean_sigma_rad: float = math.radians(3)
     drift_factor: float = 2.0  # Image errors are not independent, so a model drifts more than its equations say.
+    most_free_cameras: int = 4000  # A larger model is adjusted in rigid pieces,
+    rigid_cameras: int = 20  # of this many consecutive shots.
+    tie_cameras: float = 5.0  # About how many a track spans.
 
 
 @dataclass(frozen=True)
@@ -214,6 +227,14 @@ class SfmOptions:
     gps: GpsOptions = GpsOptions()
     given: GivenPoseOptions = GivenPoseOptions()
     stretches: StretchOptions = StretchOptions()
+
+    def for_panoramic_video(self) -> "SfmOptions":
+        """Its frames are a step apart, so each wall is seen many times and from near, and fewer pixels show as much."""
+        return replace(
+            self,
+            features=replace(self.features, panorama_px=1280, per_shot=3000),
+            pairs=replace(self.pairs, matched=1800),
+        )
 
     def for_flat_pictures(self) -> "SfmOptions":
         """They overlap less than panoramas, so more of them are matched, and a point that two of them see counts."""

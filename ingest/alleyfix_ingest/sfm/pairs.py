@@ -1,8 +1,9 @@
 """Matching two shots, and choosing which of a walk's shots to match."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +14,11 @@ from alleyfix.arrays import Floats, Ints
 from alleyfix.features.matching import match
 from alleyfix.geometry.panoramas import panorama_pixels
 from alleyfix.progress import Reporter
-from alleyfix_ingest.parallel import in_parallel
-from alleyfix_ingest.sfm.features import PANORAMA_WIDTH_PX, Features
+from alleyfix_ingest.parallel import spread
+from alleyfix_ingest.sfm.features import Features
 from alleyfix_ingest.sfm.options import SfmOptions
+
+SPHERE_PX = 1536  # The width of the panorama that stands for every camera in COLMAP, which counts errors in its pixels.
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,12 @@ class Pair:
 
 
 def sphere_camera() -> pycolmap.Camera:
-    return pycolmap.Camera.create_from_model_name(1, "EQUIRECTANGULAR", 1.0, PANORAMA_WIDTH_PX, PANORAMA_WIDTH_PX // 2)
+    return pycolmap.Camera.create_from_model_name(1, "EQUIRECTANGULAR", 1.0, SPHERE_PX, SPHERE_PX // 2)
 
 
 def sphere_pixels(rays: Floats) -> Floats:
     """In COLMAP's convention, where the top-left pixel's centre is (0.5, 0.5)."""
-    return panorama_pixels(rays, PANORAMA_WIDTH_PX) + 0.5
+    return panorama_pixels(rays, SPHERE_PX) + 0.5
 
 
 def ransac_options(max_error: float) -> pycolmap.RANSACOptions:
@@ -53,7 +56,8 @@ def match_ids(features: Features, first: Ints, second: Ints, ratio: float) -> In
 
 def verify(features: Features, shots: tuple[int, int], *, options: SfmOptions) -> Pair | None:
     """The matches that fit one relative pose."""
-    ids = match_ids(features, features.ids(shots[0]), features.ids(shots[1]), options.pairs.ratio)
+    ones, others = (features.ids(shot)[: options.pairs.matched] for shot in shots)
+    ids = match_ids(features, ones, others, options.pairs.ratio)
     if len(ids) < options.pairs.min_inliers:
         return None
     first, second = (sphere_pixels(features.rays(column)) for column in ids.T)
@@ -86,21 +90,27 @@ def is_still(features: Features, first: int, second: int, *, options: SfmOptions
     return bool(is_in_view and np.degrees(np.percentile(left_rad, 70)) < options.pairs.still_deg)
 
 
+def write_pairs(pairs: Iterable[Pair], still: Sequence[int], folder: Path) -> None:
+    """For `Matched.load`. The matches go to disk as they come."""
+    shots, poses = [], []
+    with (folder / "matches.bin").open("wb") as file:
+        for pair in pairs:
+            file.write(pair.features.tobytes())
+            shots.append((pair.first, pair.second, len(pair.features)))
+            poses.append(pair.second_from_first)
+        file.write(bytes(8))  # An empty file cannot be mapped.
+    np.savez(
+        folder / "pairs.npz",
+        shots=np.array(shots, int).reshape(-1, 3),
+        poses=np.array(poses),
+        still=np.array(still, int),
+    )
+
+
 @dataclass(frozen=True)
 class Matched:
     pairs: list[Pair]
     still: list[int]  # Shots passed over because the camera had not moved.
-
-    def save(self, folder: Path) -> None:
-        np.savez(
-            folder / "pairs.npz",
-            shots=np.array([(pair.first, pair.second, len(pair.features)) for pair in self.pairs], int).reshape(-1, 3),
-            poses=np.array([pair.second_from_first for pair in self.pairs]),
-            still=np.array(self.still, int),
-        )
-        with (folder / "matches.bin").open("wb") as file:
-            file.writelines(pair.features.tobytes() for pair in self.pairs)
-            file.write(bytes(8))  # An empty file cannot be mapped.
 
     @classmethod
     def load(cls, folder: Path) -> "Matched":
@@ -111,16 +121,26 @@ class Matched:
             return cls([Pair(first, second, *rest) for (first, second, _), *rest in rows], stored["still"].tolist())
 
 
+def _with_earlier(features: Features, options: SfmOptions, wanted: tuple[list[int], int]) -> list[Pair]:
+    """A shot's pairs with some earlier ones. Where the nearest matches poorly, all of the features are tried."""
+    earlier, shot = wanted
+    pairs = [verify(features, (each, shot), options=options) for each in earlier]
+    if options.pairs.matched and pairs and not (pairs[-1] and len(pairs[-1].features) >= options.pairs.ample_inliers):
+        return _with_earlier(features, replace(options, pairs=replace(options.pairs, matched=None)), wanted)
+    return list(filter(None, pairs))
+
+
 def match_walks(
     features: Features,
     walks: Sequence[Sequence[int]],
     needed: Collection[int],
     reporter: Reporter,
+    folder: Path,
     *,
     options: SfmOptions,
-) -> Matched:
+) -> None:
     """Each moving shot against the few before it. `needed` shots are kept even where the camera stood still."""
-    wanted: list[tuple[int, int]] = []
+    wanted: list[tuple[list[int], int]] = []
     still = []
     for walk in walks:
         moving: list[int] = []
@@ -132,13 +152,11 @@ def match_walks(
             moving, blind = ([] if blind > options.pairs.max_blank_shots else moving), 0
             if moving and is_still(features, moving[-1], shot, options=options):
                 if shot in needed:
-                    wanted += [(earlier, shot) for earlier in moving[-options.pairs.neighbours - 1 : -1]]
+                    wanted.append((moving[-options.pairs.neighbours - 1 : -1], shot))
                 else:
                     still.append(shot)
             else:
-                wanted += [(earlier, shot) for earlier in moving[-options.pairs.neighbours :]]
+                wanted.append((moving[-options.pairs.neighbours :], shot))
                 moving.append(shot)
-    pairs = reporter.track(
-        "Matching neighbours", in_parallel(partial(verify, features, options=options), wanted), len(wanted)
-    )
-    return Matched([pair for pair in pairs if pair], still)
+    found = spread(partial(_with_earlier, features, options), wanted, batch=16)
+    write_pairs(chain.from_iterable(reporter.track("Matching neighbours", found, len(wanted))), still, folder)

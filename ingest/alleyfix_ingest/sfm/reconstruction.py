@@ -17,7 +17,7 @@ from alleyfix.progress import Reporter
 from alleyfix.runtime import Device, provider_for
 from alleyfix_ingest.capture.masks import MaskOptions, Masks, write_masks
 from alleyfix_ingest.capture.survey import Survey
-from alleyfix_ingest.parallel import in_parallel
+from alleyfix_ingest.parallel import spread
 from alleyfix_ingest.sfm.far_loops import close_far_loops
 from alleyfix_ingest.sfm.features import Features, Learned, sift_features, tie_features, write_features
 from alleyfix_ingest.sfm.hinges import at_one_scale, vertical
@@ -26,8 +26,8 @@ from alleyfix_ingest.sfm.lenses import find_lens, lens_groups
 from alleyfix_ingest.sfm.loops import close_loops
 from alleyfix_ingest.sfm.mapper import reconstruct, refine
 from alleyfix_ingest.sfm.model import Model
-from alleyfix_ingest.sfm.options import SfmOptions
-from alleyfix_ingest.sfm.pairs import Matched, Pair, match_walks
+from alleyfix_ingest.sfm.options import SfmOptions, ViewFeatureOptions
+from alleyfix_ingest.sfm.pairs import Matched, Pair, match_walks, write_pairs
 from alleyfix_ingest.sfm.pieces import Pieces
 from alleyfix_ingest.sfm.view_features import ViewFeatures, view_turns
 from alleyfix_ingest.stages import Stages, digest
@@ -56,6 +56,8 @@ class Reconstruction:
     ) -> None:
         self.survey, self.stages, self.reporter = survey, stages, reporter
         self.options, self._masking, self.local_features, self._device = options, masking, local_features, device
+        if all(shot.panoramic and survey.video(shot.capture) for shot in survey.shots):
+            self.options = options.for_panoramic_video()
 
     @cached_property
     def masks(self) -> Masks:
@@ -63,9 +65,9 @@ class Reconstruction:
         write = partial(write_masks, captures, self.survey.pixels, self.reporter, options=self._masking)
         return Masks(self.stages.run("masks", self.survey.folders, write, self._masking))
 
-    def picture(self, shot: int) -> Pixels:
+    def picture(self, shot: int, most_panorama_px: int) -> Pixels:
         """A shot without its surveyor."""
-        pixels = self.survey.pixels(shot)
+        pixels = self.survey.pixels(shot, most_panorama_px if self.survey.shots[shot].panoramic else None)
         return self.masks.smeared(shot, pixels) if self.survey.shots[shot].panoramic else pixels
 
     @cached_property
@@ -122,11 +124,11 @@ class Reconstruction:
     def provider(self) -> str:
         return provider_for(self._device)
 
-    def chosen_features(self, cameras: Model) -> Features:
+    def chosen_features(self, cameras: Model, options: ViewFeatureOptions) -> Features:
         """The kind that was asked for. Learned ones need to know which way is up, and which way the walk goes."""
         if not self.local_features.network:
             return self.features
-        model, options, turns = self.local_features.model, self.options.view_features, view_turns(cameras)
+        model, turns = self.local_features.model, view_turns(cameras)
         by_shot = dict(zip(cameras.shots.tolist(), turns, strict=True))
         finder = ViewFeatures(self.survey, self.masks, model, self.local_features.extractor(self.provider), options)
         write = partial(self._write_features, "Describing the walls", lambda shot: finder.of(shot, by_shot.get(shot)))
@@ -136,7 +138,7 @@ class Reconstruction:
 
     def _write_features(self, stage: str, find: Callable[[int], Records], folder: Path) -> None:
         shots = range(len(self.survey.shots))
-        write_features(self.reporter.track(stage, in_parallel(find, shots), len(shots)), folder)
+        write_features(self.reporter.track(stage, spread(find, shots, batch=8), len(shots)), folder)
 
     def ups(self, floating: Path) -> Floats:
         """(shots, 3): the vertical in each camera's frame, as far as it is known before the walk is placed.
@@ -158,7 +160,7 @@ class Reconstruction:
         walks = [list(walk) for _, walk in groupby(sorted(sorted(shots), key=kind), kind)]
 
         def write(keep: Collection[int], folder: Path) -> None:
-            match_walks(features, walks, keep, self.reporter, options=self.options).save(folder)
+            match_walks(features, walks, keep, self.reporter, folder, options=self.options)
 
         # Marks rarely fall in a stop, so editing them rarely repeats the matching.
         usual = self.stages.run("pairs", [features.folder, walks], partial(write, ()), self.options.pairs)
@@ -185,7 +187,7 @@ class Reconstruction:
                 loops += near + far
             for number, part in enumerate(parts):
                 part.save(folder / f"part-{number:04}.npz")
-            Matched(loops, []).save(folder)
+            write_pairs(loops, [], folder)
 
         return self.stages.run("parts", matched, write, self.options)
 

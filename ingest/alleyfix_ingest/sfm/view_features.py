@@ -11,7 +11,7 @@ from alleyfix.features.keypoints import Extractor
 from alleyfix.features.models import FeatureModel
 from alleyfix.geometry.panoramas import cut_view, panorama_pixels, pinhole_rays
 from alleyfix.geometry.rotations import angles_of, rotation_from
-from alleyfix.media.photos import grey, shrink
+from alleyfix.media.photos import shrink
 from alleyfix_ingest.capture.masks import WIDTH, Masks
 from alleyfix_ingest.capture.survey import Survey
 from alleyfix_ingest.sfm.features import feature_table, feature_type, photo_features
@@ -58,10 +58,8 @@ class ViewFeatures:
 
     def _of_views(self, number: int, cam_from_level: Floats, focal_px: float) -> Iterator[Records]:
         """The four sides and the lid of a tall box round the camera. Each keeps only what lies on its own face."""
-        panorama, rise = (
-            shrink(grey(self.survey.pixels(number)), 2 * round(1.3 * math.pi * focal_px)),
-            self.options.rise,
-        )
+        width_px, rise = 2 * round(1.3 * math.pi * focal_px), self.options.rise
+        panorama = shrink(self.survey.grey(number, width_px), width_px)
         sides = [((yaw_deg, 0, 0), (1, rise)) for yaw_deg in (0, 90, 180, 270)]
         for angles_deg, reach in [*sides, ((0, 90, 0), (1 / rise, 1 / rise))]:
             cam_from_view = cam_from_level @ rotation_from([0, 0, 0]).T @ rotation_from(angles_deg)

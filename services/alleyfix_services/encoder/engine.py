@@ -99,4 +99,5 @@ class Engine:
         return [np.stack(outputs) for outputs in zip(*rows, strict=True)]
 
     def read(self, pixels: Pixels) -> list[Reading]:
-        return self._batcher.run(self._text.read_each, [pixels], 1)[0]
+        """On a CPU, pictures are read side by side, a thread each."""
+        return self._on_device(lambda: self._text.read(pixels)) if self.provider == CUDA else self._text.read(pixels)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from alleyfix.arrays import Pixels
-from alleyfix.machine import cores
 from alleyfix.runtime import CUDA
 from alleyfix.signs import Reading
 
@@ -27,15 +26,12 @@ class TextReader:
                 "Global.text_score": MIN_CONFIDENCE,
                 "Global.log_level": "critical",
                 "Det.limit_type": "max",  # By default it enlarges small pictures, at several times the cost.
-                "EngineConfig.onnxruntime.intra_op_num_threads": cores(),
+                "EngineConfig.onnxruntime.intra_op_num_threads": 1,  # More would spin, at twice the CPU time.
                 "Rec.rec_batch_num": 1,
                 "EngineConfig.onnxruntime.use_cuda": self._provider == CUDA,
                 "EngineConfig.onnxruntime.cuda_ep_cfg.cudnn_conv_algo_search": "HEURISTIC",
             }
         )
-
-    def read_each(self, pictures: list[Pixels]) -> list[list[Reading]]:
-        return list(map(self.read, pictures))
 
     def read(self, pixels: Pixels) -> list[Reading]:
         if min(pixels.shape[:2]) < 32:
