@@ -21,8 +21,9 @@ from alleyfix_ingest.georeference.marks import MarkedRay
 from alleyfix_ingest.sfm.loops import Revisit, pulled_together
 from alleyfix_ingest.sfm.model import OBSERVATION, Model
 from alleyfix_ingest.sfm.options import SfmOptions
+from alleyfix_ingest.sfm.pairs import Pair
 
-STEP_M, BLOCK_STEPS = 0.6, 42
+STEP_M, BLOCK_STEPS, UP = 0.6, 42, np.array([0, 0, 1])
 POINTS_A_CAMERA, VIEWS, TIES = 12, 6, 25
 RAY_SIGMA_RAD, STRAYS, CONTROL_SIGMA_M = 0.002, 0.02, 0.03
 DRIFT_RAD, DRIFT_SCALE = 2e-4, 3e-4  # Of each step, as a random walk.
@@ -37,11 +38,13 @@ class Generated:
 
 
 def grid_walk(count: int):
-    blocks = int(np.ceil((count / (2 * BLOCK_STEPS) + 1) ** 0.5)) - 1
+    blocks = next(side for side in range(1, count) if BLOCK_STEPS * side * (2 * side + 3) >= count)
     along = [(row, blocks * ((row + end) % 2)) for row in range(blocks + 1) for end in (0, 1)]
     (last_x, last_y), corners = along[-1], along
     corners += [
-        (abs(last_x - blocks * ((row + end) % 2)), abs(last_y - row)) for row in range(1, blocks + 1) for end in (0, 1)
+        (abs(last_x - blocks * ((row + end + 1) % 2)), abs(last_y - row))
+        for row in range(1, blocks + 1)
+        for end in (0, 1)
     ]
     corners = np.array(corners, float) * BLOCK_STEPS * STEP_M
     walked_m = np.append(0, np.linalg.norm(np.diff(corners, axis=0), axis=1).cumsum())
@@ -52,14 +55,17 @@ def grid_walk(count: int):
 
 def generated(count: int, control_points: int, seed: int) -> Generated:
     rng, eyes = np.random.default_rng(seed), grid_walk(count)
-    level = rotation_from([0, 0, 0])
+    level, ahead = rotation_from([0, 0, 0]), unit(np.gradient(eyes, axis=0))
     turns = Rotation.from_rotvec(rng.normal(0, DRIFT_RAD, (count, 3)).cumsum(0)).as_matrix()
     bends = turns * np.exp(rng.normal(0, DRIFT_SCALE, count).cumsum())[:, None, None]
     drifted = np.einsum("nij,nj->ni", bends, np.diff(eyes, axis=0, prepend=eyes[:1])).cumsum(0)
     cameras = Model(np.arange(count), turns @ level, drifted)
 
     def near(owners):
-        return eyes[owners] + unit(rng.normal(0, (1, 1, 0.6), (len(owners), 3))) * rng.uniform(1.5, 5, (len(owners), 1))
+        """On the walls, and above or below any alley that crosses there."""
+        along, aside, up = rng.uniform((-2, 1, 0.5), (2, 2, 2), (len(owners), 3)).T[..., None]
+        side, rise = rng.choice([-1, 1], (2, len(owners), 1))
+        return eyes[owners] + along * ahead[owners] + side * aside * np.cross(ahead[owners], UP) + rise * up * UP
 
     def rays(seers, points_m, sigma_rad):
         return unit(unit(points_m - eyes[seers]) @ level + rng.normal(0, sigma_rad, (len(seers), 3)))
@@ -78,7 +84,10 @@ def generated(count: int, control_points: int, seed: int) -> Generated:
     for earlier, later in sorted(KDTree(eyes).query_pairs(STEP_M / 2)):
         if later - earlier > BLOCK_STEPS and later % BLOCK_STEPS == 0 and earlier >= 2 and later + 1 < count:
             seers = np.tile([*range(earlier - 2, earlier + 3), later, later + 1], (TIES, 1))
-            revisits.append(Revisit(None, later, None, None, tracks(np.full(TIES, earlier), seers, 0)))
+            centre = drifted[earlier] + bends[earlier] @ (eyes[later] - eyes[earlier])
+            revisits.append(
+                Revisit(Pair(earlier, later, None, None), later, centre, None, tracks(np.full(TIES, earlier), seers, 0))
+            )
     marked = rng.choice(np.arange(3, count - 3), control_points, replace=False)
     points_m = near(marked)
     marks = [

@@ -76,7 +76,7 @@ def test_any_lens_projects_as_described_and_its_rays_lead_back():
 def test_the_derivatives_are_the_numerical_ones():
     points_m, pose = in_view(ANY_LENS, np.random.default_rng(0), 30), Pose(TURN, CENTRE_M, ANY_LENS.parameters)
     numerical = approx_fprime(np.zeros(12), lambda step: pose.moved(step).project(points_m).ravel(), 1e-7)
-    assert pose.linearise(points_m)[1].reshape(-1, 12) == pytest.approx(numerical, abs=1e-5)
+    assert pose.linearise(points_m.T)[1].transpose(2, 0, 1).reshape(-1, 12) == pytest.approx(numerical, abs=1e-5)
 
 
 @pytest.mark.parametrize("name", LENSES)

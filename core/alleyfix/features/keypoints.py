@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from alleyfix.arrays import Floats, Records, unit
+from alleyfix.arrays import Floats, Records
 
 
 @dataclass(frozen=True)
@@ -29,4 +29,6 @@ def quantised(vectors: Floats) -> NDArray[np.int8]:
 
 
 def as_vectors(descriptors: Records) -> Floats:
-    return unit(descriptors.astype(np.float32))
+    vectors = descriptors.astype(np.float32)
+    vectors *= 1 / np.sqrt(np.einsum("ni,ni->n", vectors, vectors) + 1e-12)[:, None]
+    return vectors

@@ -21,6 +21,7 @@ class FeatureModel:
     least_diagonal_px: int
     tracked_diagonal_px: int
     photo_diagonal_px: int
+    glance_share: float  # Of that diagonal, for a glance at a frame whose track is strong.
     # Whether it sees the faint stains that tell twin walls apart. If not, a twin fits it well, so a pose that has no
     # proof of its own continues no track.
     tells_twins: bool
@@ -47,6 +48,7 @@ SIFT = FeatureModel(
     least_diagonal_px=512,
     tracked_diagonal_px=512,
     photo_diagonal_px=960,
+    glance_share=0.56,
     tells_twins=True,
     chance_likeness=0.95,
     chance_proof=(3, 5),
@@ -61,6 +63,7 @@ DEFAULT_FEATURES = FeatureModel(
     least_diagonal_px=448,
     tracked_diagonal_px=704,
     photo_diagonal_px=1408,
+    glance_share=0.75,
     tells_twins=False,
     chance_likeness=0.85,
     chance_proof=(10, 15),

@@ -1,7 +1,7 @@
 """The one model of a lens that requests, recordings and the pose solver share."""
 
 import math
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Camera:
     @property
     def parameters(self) -> Floats:
         """(6,) as the solver sees the fields. A value that no lens has is NaN."""
-        values = np.array(astuple(self), np.float64)
+        values = np.array(list(vars(self).values()), np.float64)
         values[~((values >= LIMITS[:, 0]) & (values <= LIMITS[:, 1]))] = np.nan
         values[LOGARITHMIC] = np.log(values[LOGARITHMIC])
         return values
@@ -58,36 +58,50 @@ class Camera:
         ideal = square * (1 + squared * (self.k1 + self.k2 * squared))
         return unit(np.column_stack([ideal, np.full(len(ideal), self.focal_diagonals)]))
 
-    def project(self, local: Floats) -> Floats:
-        """Pixels (n, 2) of points (n, 3) in the camera's frame."""
-        return self.linearise(local)[0]
+    def _projected(self, local: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+        """The pixels (2, n) of points (3, n), and what their derivatives need.
 
-    def linearise(self, local: Floats) -> tuple[Floats, Floats, Floats]:
-        """The pixels, and their derivatives by the points (n, 2, 3) and by `parameters` (n, 2, 6)."""
-        seen = local[:, 2] > 0.05 * np.linalg.norm(local, axis=1)
-        depths = np.where(seen, local[:, 2], 1.0)[:, None]
-        ideal = self.focal_diagonals * local[:, :2] * seen[:, None] / depths
-        wanted = 2 * np.hypot(*ideal.T) + 1e-12
+        That is their offsets from the principal point, their inverse depths, their radii in half diagonals, and the
+        stretch's slopes there.
+        """
+        seen = local[2] > 0.05 * np.sqrt((local * local).sum(0))
+        nearness = seen / np.where(seen, local[2], 1.0)
+        ideal = local[:2] * (self.focal_diagonals * nearness)
+        wanted = 2 * np.sqrt((ideal * ideal).sum(0)) + 1e-12
         radii = np.minimum(wanted, 1.5)
         for _ in range(6):  # Newton's method undoes the stretch.
-            squared = radii**2
-            gains = 1 + squared * (self.k1 + self.k2 * squared)
+            squared = radii * radii
             slopes = np.maximum(1 + squared * (3 * self.k1 + 5 * self.k2 * squared), 0.2)
-            misses = radii * gains - wanted
-            radii = np.clip(radii - misses / slopes, 0, 4)
-        seen &= abs(misses) < 1e-3
-        shrink, outward = radii / wanted, 2 * ideal / wanted[:, None]
-        offsets = ideal * shrink[:, None] / self._stretch
-        by_ideal = (1 / slopes - shrink)[:, None, None] * outward[:, :, None] * outward[:, None, :]
-        by_ideal = (by_ideal + shrink[:, None, None] * np.eye(2)) / self._stretch[:, None]
-        by_lens = np.empty((len(local), 2, 6))
-        by_lens[..., 0] = np.einsum("nij,nj->ni", by_ideal, ideal)
-        by_lens[..., 1:3] = np.eye(2)
-        by_lens[..., 3] = offsets * [-0.5, 0.5]
-        by_lens[..., 4] = -offsets * (squared / slopes)[:, None]
-        by_lens[..., 5] = by_lens[..., 4] * squared[:, None]
-        by_local = np.concatenate([self.focal_diagonals * by_ideal, -by_lens[..., :1]], 2) / depths[..., None]
-        pixels = np.where(seen[:, None], offsets + np.array([self.centre_x, self.centre_y]), OUTSIDE)
+            misses = radii * (1 + squared * (self.k1 + self.k2 * squared)) - wanted
+            radii = np.minimum(np.maximum(radii - misses / slopes, 1e-12), 4)
+            if abs(misses).max(initial=0, where=radii < 2) < 1e-4:
+                break
+        offsets = ideal * (radii / wanted) / self._stretch[:, None]
+        pixels = np.where(seen & (abs(misses) < 1e-3), offsets + np.array([[self.centre_x], [self.centre_y]]), OUTSIDE)
+        return pixels, offsets, nearness, radii, slopes
+
+    def project(self, local: Floats) -> Floats:
+        """Pixels (n, 2) of points (n, 3) in the camera's frame."""
+        return self._projected(local.T)[0].T
+
+    def linearise(self, local: Floats) -> tuple[Floats, Floats, Floats]:
+        """The pixels (2, n) of points (3, n), and their derivatives by those (2, 3, n) and by `parameters` (2, 6, n).
+
+        The points' axis comes last, as NumPy is several times slower over short rows.
+        """
+        pixels, offsets, nearness, radii, slopes = self._projected(local)
+        squared, by_local, by_lens = radii * radii, np.empty((2, 3, len(radii))), np.empty((2, 6, len(radii)))
+        gains = 1 + squared * (self.k1 + self.k2 * squared)
+        by_lens[:, 0] = offsets * (gains / slopes)
+        by_lens[:, 1:3] = np.eye(2)[..., None]
+        by_lens[:, 3] = offsets * [[-0.5], [0.5]]
+        by_lens[:, 4] = offsets * (-squared / slopes)
+        by_lens[:, 5] = by_lens[:, 4] * squared
+        # Across the radius a pixel moves by 1 / gain of its ideal's move, and along it by 1 / slope.
+        shrink = 1 / np.maximum(gains, 0.01)
+        along = offsets * self._stretch[:, None] * (4 * (1 / slopes - shrink) / squared)
+        by_ideal = offsets[:, None] * along + np.diag(1 / self._stretch)[..., None] * shrink
+        by_local[:, :2], by_local[:, 2] = by_ideal * (self.focal_diagonals * nearness), by_lens[:, 0] * -nearness
         return pixels, by_local, by_lens
 
 

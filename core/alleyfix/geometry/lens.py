@@ -90,7 +90,9 @@ class Lens:
         return Camera.of(self.means[0])
 
     def is_settled(self, options: LensOptions) -> bool:
-        return bool(self.covariances.max() < options.settled_sigma**2)
+        """The two terms of distortion stand in for each other, so it is judged by its stretch near a side's middle."""
+        judged = np.vstack([np.eye(4, 6), [0, 0, 0, 0, 0.5, 0.25]])
+        return bool(np.einsum("ai,nij,aj->na", judged, self.covariances, judged).max() < options.settled_sigma**2)
 
     def predict(self, options: LensOptions) -> "Lens":
         """What to expect of the frame after a fix. What is forgotten gives way to the prior, and not to nothing."""

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import cv2
 import numpy as np
 import pycolmap
-from scipy.spatial.transform import Rotation
 from scipy.special import softmax
 
 from alleyfix.arrays import Bools, Floats
@@ -26,6 +26,7 @@ class PoseOptions:
     ransac_error: tuple[float, float] = (0.008, 0.016)  # In diagonals: for a lens that is known, and one that is not.
     ransac_trials: int = 2500  # Enough where an eighth of the matches are right.
     quick_matches: int = 120  # With a known lens the first so many are tried alone, and do if a third of them fit.
+    focal_matches: int = 300  # The first so many are enough to guess a focal length from.
     # The robust loss narrows through these multiples of a match's deviation. A wrong lens still fits a part of the
     # picture, and a wide loss lets the fit spread from there.
     near_slack: tuple[float, ...] = (2, 1.5, 1, 1)
@@ -51,6 +52,11 @@ class Matches:
     covariances_m2: Floats  # (n, 3, 3) of the points.
     # The error that neighbouring matches share, from stitching and the survey's poses. No number of them removes it.
     shared_sigma: float = 0.0
+
+    @cached_property
+    def by_axis(self) -> tuple[Floats, ...]:
+        """The pixels, the points and their covariances, with the matches along the last axis."""
+        return tuple(np.moveaxis(each, 0, -1).copy() for each in (self.pixels, self.points_m, self.covariances_m2))
 
     def first(self, count: int) -> "Matches":
         pixels, sigmas, points_m = self.pixels[:count], self.sigmas[:count], self.points_m[:count]
@@ -86,14 +92,17 @@ class Pose:
         return self.camera.project((points_m - self.centre_m) @ self.world_from_cam)
 
     def linearise(self, points_m: Floats) -> tuple[Floats, Floats]:
-        """The pixels, and their derivatives (n, 2, 12) by the step that `moved` takes."""
-        local = (points_m - self.centre_m) @ self.world_from_cam
-        pixels, by_local, by_lens = self.camera.linearise(local)
-        by_turn, by_centre = np.cross(by_local, local[:, None]), -by_local @ self.world_from_cam.T
-        return pixels, np.concatenate([by_turn, by_centre, by_lens], 2)
+        """The pixels (2, n) of points (3, n), and their derivatives (2, 12, n) by the step that `moved` takes."""
+        x, y, z = local = self.world_from_cam.T @ (points_m - self.centre_m[:, None])
+        slopes = np.empty((2, 12, len(x)))
+        pixels, by_local, slopes[:, LENS] = self.camera.linearise(local)
+        by_x, by_y, by_z = by_local.swapaxes(0, 1)
+        slopes[:, 0], slopes[:, 1], slopes[:, 2] = by_y * z - by_z * y, by_z * x - by_x * z, by_x * y - by_y * x
+        slopes[:, CENTRE] = -self.world_from_cam @ by_local
+        return pixels, slopes
 
     def moved(self, step: Floats) -> "Pose":
-        turned = self.world_from_cam @ Rotation.from_rotvec(step[:3]).as_matrix()
+        turned = self.world_from_cam @ cv2.Rodrigues(step[:3])[0]
         return Pose(turned, self.centre_m + step[CENTRE], self.lens + step[LENS])
 
 
@@ -121,39 +130,47 @@ class Solution:
 
 
 def _whiteners(matches: Matches, slopes: Floats) -> Floats:
-    """(n, 2, 2) matrices that give each residual unit variance. A point's own error counts as it is seen from here."""
-    by_centre = slopes[..., CENTRE]
-    (across, mixed), (_, down) = np.moveaxis(by_centre @ matches.covariances_m2 @ by_centre.mT, 0, -1)
-    across, down, whiteners = across + matches.sigmas**2, down + matches.sigmas**2, np.zeros((len(slopes), 2, 2))
-    whiteners[:, 0, 0], whiteners[:, 1, 1] = across**-0.5, (down - mixed**2 / across).clip(matches.sigmas**2) ** -0.5
-    whiteners[:, 1, 0] = -whiteners[:, 1, 1] * mixed / across
-    return whiteners
+    """(3, n): the lower triangles of the matrices that give each residual unit variance.
+
+    A point's own error counts as it is seen from here.
+    """
+    by_centre, variances = slopes[:, CENTRE], matches.sigmas**2
+    spread = np.einsum("ain,ijn->ajn", by_centre, matches.by_axis[2])
+    (across, mixed), (_, down) = np.einsum("ajn,bjn->abn", spread, by_centre)
+    across = across + variances
+    last = 1 / np.sqrt(np.maximum(down + variances - mixed**2 / across, variances))
+    return np.array([1 / np.sqrt(across), -last * mixed / across, last])
+
+
+def _whitened(whiteners: Floats, values: Floats) -> Floats:
+    """Values (2, ..., n) in each match's own deviations."""
+    return np.array([whiteners[0] * values[0], whiteners[1] * values[0] + whiteners[2] * values[1]])
 
 
 def refine(
     pose: Pose, matches: Matches, mean: Floats, covariance: Floats, slack: tuple[float, ...], options: PoseOptions
 ) -> Fit:
     """Gauss-Newton steps under a Cauchy loss, with a normal prior on the lens."""
-    prior = np.linalg.inv(covariance)
+    prior, (wanted, points_m, _) = np.linalg.inv(covariance), matches.by_axis
+    held_by_priors = 1e-3 * np.eye(12)
+    held_by_priors[LENS, LENS] += prior
     for scale in slack:
-        pixels, slopes = pose.linearise(matches.points_m)
-        whiteners, misses = _whiteners(matches, slopes), pixels - matches.pixels
-        residuals = np.einsum("nij,nj->ni", whiteners, misses)
+        pixels, slopes = pose.linearise(points_m)
+        whiteners, misses = _whiteners(matches, slopes), pixels - wanted
+        residuals = _whitened(whiteners, misses)
         squared = _squared(matches, misses, residuals, options)
-        kept = squared < (scale * options.inlier_sigmas) ** 2
-        slopes = (whiteners[kept] @ slopes[kept]).reshape(-1, 12)
-        weights = _weight(squared[kept], options) / (1 + squared[kept] / (2 * scale) ** 2)
-        weighted = slopes * weights.repeat(2)[:, None]
-        information, gradient = weighted.T @ slopes + 1e-3 * np.eye(12), weighted.T @ residuals[kept].ravel()
-        information[LENS, LENS] += prior
+        kept = np.flatnonzero(squared < (scale * options.inlier_sigmas) ** 2)
+        slopes, squared = _whitened(whiteners.take(kept, 1), slopes.take(kept, 2)), squared[kept]
+        weighted = slopes * (_weight(squared, options) / (1 + squared / (2 * scale) ** 2))
+        gradient = np.einsum("ain,an->i", weighted, residuals.take(kept, 1))
         gradient[LENS] += prior @ (pose.lens - mean)
-        posterior = np.linalg.inv(information)
+        posterior = np.linalg.inv((weighted @ slopes.mT).sum(0) + held_by_priors)
         step = -posterior @ gradient
         pose = pose.moved(step / max(1.0, float(abs(step[LENS]).max()) / 0.25))
-    misses = pose.project(matches.points_m) - matches.pixels
-    residuals = np.einsum("nij,nj->ni", whiteners, misses)
+    misses = pose.project(matches.points_m).T - wanted
+    residuals, (first, mixed, last) = _whitened(whiteners, misses), whiteners.take(kept, 1)
     # How far the solution would move if all the matches of one cell did.
-    by_shift = (whiteners[kept].mT @ weighted.reshape(-1, 2, 12)).reshape(-1, 24)
+    by_shift = np.vstack([first * weighted[0] + mixed * weighted[1], last * weighted[1]]).T
     pulls = matches.shared_sigma * (_cells(matches.pixels[kept], options) @ by_shift).reshape(-1, 12) @ posterior
     # The prior holds the focal length against this pull. Without it, the matches would leave this much doubt.
     held = 1 / covariance[0, 0]
@@ -163,7 +180,7 @@ def refine(
     return Fit(
         pose,
         posterior + pulls.T @ pulls,
-        residuals,
+        residuals.T,
         _squared(matches, misses, residuals, options),
         float(pull),
         prior_log,
@@ -179,7 +196,7 @@ def _cells(pixels: Floats, options: PoseOptions) -> Bools:
 def _squared(matches: Matches, misses: Floats, residuals: Floats, options: PoseOptions) -> Floats:
     """A point that is known so poorly that it would fit anywhere must still come near to count."""
     return np.asarray(
-        np.maximum((residuals**2).sum(1), (misses**2).sum(1) / (options.most_widening * matches.sigmas) ** 2)
+        np.maximum((residuals**2).sum(0), (misses**2).sum(0) / (options.most_widening * matches.sigmas) ** 2)
     )
 
 
@@ -227,7 +244,10 @@ def _fits(matches: Matches, lens: Lens, options: PoseOptions) -> list[Fit]:
         return []
     if settled:
         return [refine(start, matches, *kind, options.near_slack, options) for kind in kinds]
-    starts = filter(None, [start, _ransac(matches, lens.camera, options.ransac_error[0], True, options)])
+    starts = filter(
+        None,
+        [start, _ransac(matches.first(options.focal_matches), lens.camera, options.ransac_error[0], True, options)],
+    )
     tried = [refine(each, matches, *kinds[0], options.far_slack, options) for each in starts]
     fits = [min(tried, key=lambda fit: _cost(fit, options) - fit.prior_log)]
     if len(kinds) > 1:

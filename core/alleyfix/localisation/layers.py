@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from alleyfix.localisation import glance
 from alleyfix.localisation.search import LandmarkSearch, Layer, Search
 from alleyfix.localisation.walk_state import WalkState
 from alleyfix.localisation.zoom import check_zoom
@@ -15,6 +16,8 @@ def look(
     A walk keeps to the layer that last settled it. It tries the others now and then, or if it is lost in the dark.
     """
     options, (first, *others) = search.options, sorted(layers, key=lambda layer: layer.cloud.model.name != state.layer)
+    if glance.is_due(search) and glance.settles(search, first):
+        return state, [first]
     saved_s = min(state.timers.unswitched_s, options.search.switch_burst * options.search.seek_every_s)
     if saved_s < options.search.seek_every_s and (search.was_proven or search.is_clear(first)):
         others = []

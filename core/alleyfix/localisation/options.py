@@ -46,6 +46,18 @@ class SearchOptions:
 
 
 @dataclass(frozen=True)
+class GlanceOptions:
+    """A cheap look at a frame whose track is strong. If it leaves any doubt, the frame is looked at in full."""
+
+    proof: float = 30.0  # That the track needs,
+    age_s: float = 1.1  # and the longest since a pose carried it.
+    sharpness: float = 0.6  # That the frame needs.
+    frames: int = 3  # Surveyed ones that are matched.
+    inliers: int = 25  # That the pose needs, besides some proof of its own,
+    sigma_m: float = 0.15  # and its largest deviation.
+
+
+@dataclass(frozen=True)
 class ClockOptions:
     # No camera is faster. Frames that claim to be count as the tracker's usual gap apart, or as far as they arrived.
     least_gap_s: float = 0.02
@@ -81,6 +93,7 @@ class Switches:
 class LocaliserOptions:
     switches: Switches = Switches()
     search: SearchOptions = SearchOptions()
+    glance: GlanceOptions = GlanceOptions()
     clock: ClockOptions = ClockOptions()
     zoom: ZoomOptions = ZoomOptions()
     candidates: CandidateOptions = CandidateOptions()

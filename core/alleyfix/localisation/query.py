@@ -99,8 +99,8 @@ class Query:
             with timed("features"):
                 if restore and not self.is_blank and self.sharpness < self.options.shaken:
                     picture = self._resized(self._restored, diagonal_px)
-                elif diagonal_px == self.options.judged_diagonal_px:
-                    picture = self._grey
+                elif diagonal_px <= self.options.judged_diagonal_px:
+                    picture = self._resized(self._grey, diagonal_px)
                 else:
                     picture = self._resized(self._whole, diagonal_px)
                 limit = round(self.options.features_a_pixel * picture.size)
@@ -124,8 +124,8 @@ class Query:
     @cached_property
     def is_blank(self) -> bool:
         """No structure above the noise: a finger, a pocket or a bare wall."""
-        coarse = cv2.GaussianBlur(self._grey, (0, 0), 2)
-        contrast = (coarse - cv2.GaussianBlur(coarse, (0, 0), 8)).std()
+        coarse = cv2.GaussianBlur(cv2.pyrDown(self._grey), (0, 0), 0.87)
+        contrast = (coarse - cv2.GaussianBlur(coarse, (0, 0), 4)).std()
         return bool(contrast < self.options.blank_contrast * (coarse.mean() + 40))
 
     @cached_property
@@ -139,7 +139,7 @@ class Query:
             ratios.append(sizes[0] / (sizes[1] + 1e-6))
         return float(np.clip((min(ratios) - 1) / 1.2, 0, 1))
 
-    @property
+    @cached_property
     def weight(self) -> float:
         """How far retrieval is to be trusted on this picture, from 0 to 1."""
         brightness = min(1.0, 0.5 + self._grey.mean() / (2 * self.options.dark_level))

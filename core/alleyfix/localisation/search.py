@@ -49,6 +49,7 @@ class Search:
     change: float = 1.0  # How new the picture is, from 0 to 1.
     odometer: Odometer = Odometer()
     usual_sharpness: float = 1.0  # Of the walk's last frames.
+    is_glance: bool = False
     rejected: list[Hypothesis] = field(default_factory=list)
     found: list[Hypothesis] = field(default_factory=list)
     _tried: dict[Layer, list[Candidate]] = field(default_factory=dict)
@@ -64,7 +65,8 @@ class Search:
         model, is_known = layer.cloud.model, self.lens.is_settled(self.options.verification.pose.lens)
         wanted_px = layer.cloud.features.focal_px / (camera or self.lens.camera).focal_diagonals
         most_px = model.tracked_diagonal_px if is_known else model.photo_diagonal_px
-        diagonal_px = 32 * round(np.clip(wanted_px, model.least_diagonal_px, most_px) / 32)
+        size = model.glance_share if self.is_glance else 1.0
+        diagonal_px = 32 * round(size * np.clip(wanted_px, model.least_diagonal_px, most_px) / 32)
         # Deblurring restores edges, and buries in noise the faint stains that tell twins apart.
         found = self.query.features(layer.extractor, diagonal_px, restore=not model.tells_twins)
         return replace(found if camera else found[: self.options.search.features], sharpness=self.sharpness)
@@ -139,6 +141,7 @@ class Search:
     def adopt(self, other: "Search") -> None:
         """Take its lens and its poses, and forget those that were found under this one's."""
         self.lens, self.found, self.rejected, self._tried = other.lens, other.found, [], {}
+        self.is_glance = other.is_glance
 
     def check_new(self, layer: Layer, wanted: Iterable[Candidate], most: int) -> None:
         """Pass over those that are like one that this has tried."""

@@ -3,20 +3,22 @@
 import numpy as np
 
 from alleyfix.localisation.search import Layer, Search
+from alleyfix.localisation.verification import Hypothesis
+
+
+def has_jumped(search: Search, found: Hypothesis) -> bool:
+    """Whether a proven track's pose is not where it was expected, or pulls at the focal length."""
+    options, gap_m = search.options.zoom, np.linalg.norm(found.position_m - search.before[0].expected_m)
+    return bool(gap_m > options.jump_m or found.solution.focal_pull > options.pull_sigmas)
 
 
 def _is_suspect(search: Search, layer: Layer) -> bool:
     options, found = search.options.zoom, search.settled
     if not found:
         return search.was_proven or any(each.cloud is layer.cloud and search.proof(each) for each in search.found)
-    if (
-        not search.was_proven
-        or search.odometer.zoomed != 1
-        or np.linalg.norm(found.position_m - search.before[0].expected_m) > options.jump_m
-    ):
+    if not search.was_proven or search.odometer.zoomed != 1 or has_jumped(search, found):
         return True
-    is_poorer = search.tracks()[0].inliers < options.poorer * search.before[0].inliers
-    return is_poorer or found.solution.focal_pull > options.pull_sigmas
+    return search.tracks()[0].inliers < options.poorer * search.before[0].inliers
 
 
 def check_zoom(search: Search, layer: Layer) -> None:

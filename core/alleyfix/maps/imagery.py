@@ -13,8 +13,12 @@ class ImageryWriter(ZipFile):
     def __init__(self, path: Path) -> None:
         super().__init__(path, "w")
 
-    def add(self, frame_id: int, pixels: Pixels) -> None:
-        self.writestr(ZipInfo(f"{frame_id}.jpg"), to_jpeg(pixels, 92))  # ZipInfo's fixed date keeps checksums stable.
+    @staticmethod
+    def encoded(pixels: Pixels) -> bytes:
+        return to_jpeg(pixels, 92)
+
+    def add(self, frame_id: int, encoded: bytes) -> None:
+        self.writestr(ZipInfo(f"{frame_id}.jpg"), encoded)  # ZipInfo's fixed date keeps checksums stable.
 
 
 class Imagery(ZipFile):

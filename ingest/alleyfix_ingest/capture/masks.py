@@ -9,7 +9,7 @@ from typing import cast
 import cv2
 import numpy as np
 
-from alleyfix.arrays import Bools, Floats, Ints, Pixels
+from alleyfix.arrays import Bools, Floats, Ints, Pixels, Records
 from alleyfix.media.photos import grey
 from alleyfix.progress import Reporter
 from alleyfix_ingest.parallel import in_parallel
@@ -48,14 +48,20 @@ def _motion(before: Pixels, after: Pixels) -> Floats:
     return np.asarray(np.hypot(flow[..., 0] * shrinking, flow[..., 1]))
 
 
-def _carried(pictures: Floats, motions: Floats, *, options: MaskOptions) -> Bools:
+def _median(stack: Records) -> Floats:
+    """Along the first axis. On one so short, sorting is several times as fast as np.median."""
+    ordered = np.sort(np.moveaxis(stack, 0, -1).astype(np.float32, order="C"))
+    return np.asarray((ordered[..., (len(stack) - 1) // 2] + ordered[..., len(stack) // 2]) / 2)
+
+
+def _carried(pictures: Pixels, motions: Floats, *, options: MaskOptions) -> Bools:
     """What stays put through a window of pictures (n, HEIGHT, WIDTH, 3) and the motions between them."""
-    speeds = np.median(motions, axis=0)
+    speeds = _median(motions)
     found = speeds < options.slow_share * np.percentile(speeds[_row(40) : _row(-60)], 80)
     # Scenery far below the horizon is near, and sweeps by. Higher up, the alley's far end is slow too; but its
     # walls change as the walk goes on, and its ground looks like the ground in the opposite direction.
-    usual = np.median(pictures, axis=0)
-    changes = np.median(np.abs(pictures - usual).max(-1), axis=0)
+    usual = _median(pictures)
+    changes = _median(np.maximum.reduce(list(np.moveaxis(np.abs(pictures - usual), -1, 0))))
     tolerance = 0.4 * np.median(changes[_row(25) : _row(-25)])
     one_sided = np.abs(usual - np.roll(usual, WIDTH // 2, axis=1)).max(-1) > 2 * tolerance
     found[: _row(options.near_deg)] &= ((changes < tolerance) & one_sided)[: _row(options.near_deg)]
@@ -77,13 +83,16 @@ def carried_masks(thumbnails: Pixels, *, options: MaskOptions) -> Bools:
             moving.append(number)
     if len(moving) < options.min_window:
         return masks
-    motions = np.array([_motion(*thumbnails[list(pair)]) for pair in pairwise(moving)])
+    motions = np.array(list(in_parallel(lambda pair: _motion(*thumbnails[list(pair)]), pairwise(moving))))
     margin = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * options.margin_px + 1,) * 2)
     places = np.searchsorted(moving, np.arange(len(thumbnails)))
     starts = np.clip((places - options.window // 2) // 4 * 4, 0, max(0, len(motions) - options.window))
-    for start in np.unique(starts):
+
+    def carried_from(start: int) -> Bools:
         window = slice(start, start + options.window)
-        found = _carried(thumbnails[moving[window]].astype(np.float32), motions[window], options=options)
+        return _carried(thumbnails[moving[window]], motions[window], options=options)
+
+    for start, found in zip(firsts := np.unique(starts).tolist(), in_parallel(carried_from, firsts), strict=True):
         masks[starts == start] |= cv2.dilate(found.astype(np.uint8), margin) > 0
     return masks
 
@@ -100,7 +109,7 @@ def write_masks(
     for capture in np.unique(captures[captures >= 0]):
         shots = np.flatnonzero(captures == capture).tolist()
         thumbnails = reporter.track("Finding the surveyor", in_parallel(thumbnail, shots), len(shots))
-        for run in np.array_split(np.array(shots, int), 1 + len(shots) // 1000):
+        for run in np.array_split(np.array(shots, int), 1 + len(shots) // 400):
             pictures = np.array([next(thumbnails) for _ in run]).reshape(-1, HEIGHT, WIDTH, 3)
             packed[run] = np.packbits(carried_masks(pictures, options=options), axis=-1)
     np.save(folder / "masks.npy", packed)

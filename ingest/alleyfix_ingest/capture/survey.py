@@ -27,6 +27,7 @@ from alleyfix.media.times import are_timed, photo_times_s
 from alleyfix.media.video import RATE_HZ, began_at, duration_s, frame_at, sample_video
 from alleyfix.progress import Reporter
 from alleyfix_ingest.capture.turns import keyframes
+from alleyfix_ingest.parallel import in_parallel
 from alleyfix_ingest.stages import Stages
 
 IMAGERY = "imagery.zip"
@@ -194,12 +195,19 @@ def _store_video(
     expected, is_squeezed = math.ceil(duration_s(file) * options.rate_hz), _is_squeezed_sphere(file)
     is_flat = not (is_squeezed or _is_wide(frame_at(file, 0), WHOLE))
     frames = (keyframes if is_flat else sample_video)(file, extra_s, options.rate_hz)
-    for time_s, pixels in reporter.track(f"Reading {file.name}", frames, expected):
+
+    def prepared(frame: tuple[float, Pixels]) -> tuple[float, tuple[int, int], Projection, bytes]:
+        time_s, pixels = frame
         size, pixels = (pixels.shape[1], pixels.shape[0]), as_sphere(pixels) if is_squeezed else pixels
-        projection = projection_of(pixels)
-        seen[
-            Projection.FLAT if projection == Projection.EQUIRECTANGULAR and not _is_wide(pixels, WHOLE) else projection
-        ] += 1
+        if (projection := projection_of(pixels)) == Projection.EQUIRECTANGULAR and not _is_wide(pixels, WHOLE):
+            projection = Projection.FLAT
+        side_px = options.panorama_width_px if _is_wide(pixels, 1.9) else options.photo_side_px
+        return time_s, size, projection, imagery.encoded(shrink(pixels, side_px))
+
+    for time_s, size, projection, jpeg in reporter.track(
+        f"Reading {file.name}", in_parallel(prepared, frames), expected
+    ):
+        seen[projection] += 1
         if seen[Projection.DUAL_FISHEYE] > max(10, seen.total() / 2):
             break
         name = f"{file.name}@{time_s}"
@@ -213,10 +221,7 @@ def _store_video(
                 taken=began and began + timedelta(seconds=time_s),
             )
         )
-        imagery.add(
-            shots[-1].id,
-            shrink(pixels, options.panorama_width_px if _is_wide(pixels, 1.9) else options.photo_side_px),
-        )
+        imagery.add(shots[-1].id, jpeg)
     del seen[Projection.BLANK]
     if not seen:
         raise InputError(f"{file.label}: every frame is blank")
@@ -247,7 +252,7 @@ def _store_photos(
             )
         frame_id = _frame_id(digest, file.name)
         if frame_id not in stored:
-            imagery.add(frame_id, pixels if panoramic else shrink(pixels, options.photo_side_px))
+            imagery.add(frame_id, imagery.encoded(pixels if panoramic else shrink(pixels, options.photo_side_px)))
             stored.add(frame_id)
         yield Shot(
             frame_id,

@@ -111,13 +111,8 @@ def close_far_loops(
     for later in reporter.track("Seeking loops", range(0, len(model.shots), 4), len(model.shots) // 4):
         if not (revisits := search.revisits(later)):
             continue
-        first = revisits[0]
-        earlier = int(model.cameras_of([first.pair.first])[0])
-        # The drift is spread along the way between the two visits, which is near enough for the adjustment to start.
-        before, after = dijkstra(search.graph, False, [earlier, first.camera])
-        shifts = np.outer(np.nan_to_num(before / (before + after)), first.centre - model.centres[first.camera])
         model = pulled_together(
-            search.pieces.skeleton(options.tracks.adjusted_per_camera)[0], revisits, shifts, options=options
+            search.pieces.skeleton(options.tracks.adjusted_per_camera)[0], revisits, options=options
         )
         added += [each.pair for each in revisits]
         model, near = close_loops(model, features, [*pairs, *added], reporter, options=options)

@@ -8,6 +8,7 @@ import numpy as np
 import pycolmap
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
+from scipy.sparse.linalg import splu
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
@@ -20,7 +21,10 @@ from alleyfix_ingest.sfm.model import Model
 from alleyfix_ingest.sfm.options import SfmOptions
 from alleyfix_ingest.sfm.pairs import Pair, ransac_options, sphere_camera, sphere_pixels, verify
 from alleyfix_ingest.sfm.pieces import Pieces
-from alleyfix_ingest.sfm.tracks import observations_of
+from alleyfix_ingest.sfm.rigid_pieces import RigidPieces
+from alleyfix_ingest.sfm.tracks import observations_of, shared_points
+
+REVISIT_WEIGHT = 10.0  # In the first guess, against two cameras that share points.
 
 
 @dataclass(frozen=True)
@@ -101,15 +105,28 @@ def is_plausible(model: Model, revisit: Revisit, drift: float, *, options: SfmOp
     return bool(shift < drift and turn_rad < np.radians(options.loops.max_turn_deg))
 
 
-def pulled_together(
-    skeleton: Model, revisits: Sequence[Revisit], shifts: Floats | None = None, *, options: SfmOptions
-) -> Model:
-    """Each camera may first be shifted, with the points that it is the first to see."""
-    tied = Model.pooled([skeleton, *(each.ties for each in revisits)])
-    if shifts is not None:
-        firsts = np.full(len(tied.points), len(tied.shots))
-        np.minimum.at(firsts, tied.observations["point"], tied.observations["camera"])
-        tied = replace(tied, centres=tied.centres + shifts, points=tied.points + shifts[firsts])
+def _shifts(skeleton: Model, revisits: Sequence[Revisit], options: SfmOptions) -> Floats:
+    """(cameras, 3): each revisit's gap, spread evenly over the ways between its two visits."""
+    pieces = RigidPieces.of(skeleton, options.adjustment)
+    nodes = pieces.of_camera if pieces else np.arange(len(skeleton.shots))
+    along = np.unique(nodes[np.column_stack(sparse.triu(shared_points(skeleton), 1).nonzero())], axis=0)
+    later = np.array([each.camera for each in revisits])
+    across = nodes[np.column_stack([skeleton.cameras_of([each.pair.first for each in revisits]), later])]
+    ends, gaps = np.vstack([along, across]), np.array([each.centre for each in revisits]) - skeleton.centres[later]
+    weights = np.repeat([1.0, REVISIT_WEIGHT], [len(along), len(across)])
+    steps = sparse.csr_array(
+        (np.outer(weights, [-1, 1]).ravel(), (np.arange(ends.size) // 2, ends.ravel())), (len(ends), nodes[-1] + 1)
+    )
+    normal = steps.T @ steps + 1e-9 * sparse.eye_array(steps.shape[1])
+    return np.asarray(splu(normal.tocsc()).solve(steps[len(along) :].T @ (REVISIT_WEIGHT * gaps))[nodes])
+
+
+def pulled_together(skeleton: Model, revisits: Sequence[Revisit], *, options: SfmOptions) -> Model:
+    """Each camera is first shifted, with the points that it is the first to see, to where the adjustment can start."""
+    tied, shifts = Model.pooled([skeleton, *(each.ties for each in revisits)]), _shifts(skeleton, revisits, options)
+    firsts = np.full(len(tied.points), len(tied.shots))
+    np.minimum.at(firsts, tied.observations["point"], tied.observations["camera"])
+    tied = replace(tied, centres=tied.centres + shifts, points=tied.points + shifts[firsts])
     # The ties count in full: a robust loss would give up on a gap of many pixels.
     return adjust(tied, trusted=np.arange(len(skeleton.observations), len(tied.observations)), options=options)
 
