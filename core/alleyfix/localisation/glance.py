@@ -16,7 +16,6 @@ def is_due(search: Search) -> bool:
 def settles(search: Search, layer: Layer) -> bool:
     """Whether the glance leaves no doubt. The search then has its pose, and is otherwise as it was."""
     options, quick = search.options.glance, search.afresh(search.lens)
-    quick.options = replace(search.options, verification=replace(search.options.verification, frames=options.frames))
     quick.is_glance = True
     quick.check(layer, [replace(search.before[0].candidate, spread_deg=search.options.search.ahead_deg)])
     found = quick.settled

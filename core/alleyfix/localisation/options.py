@@ -24,6 +24,8 @@ class SearchOptions:
     # as at most this much sharper than those of the last so many seconds.
     dim_margin: float = 0.15
     dim_memory_s: float = 4.0
+    poor_frames: int = 7  # The surveyed frames that a picture that is not sharp is matched with,
+    persistence: int = 3  # and how many times as long RANSAC goes on for it, if it has a track.
     easy_inliers: int = 80  # After a frame with this many, the next is first sought
     ahead_deg: float = 60.0  # only this far to either side of its heading.
     fading_proof: float = 40.0  # A track with less wants a pose with proof of its own.

@@ -17,7 +17,7 @@ from alleyfix.localisation.odometer import Odometer
 from alleyfix.localisation.options import LocaliserOptions
 from alleyfix.localisation.query import Query, QueryFeatures
 from alleyfix.localisation.tracker import Measurement, Strength, Track
-from alleyfix.localisation.verification import POSTER, Hypothesis, verify
+from alleyfix.localisation.verification import POSTER, Hypothesis, VerificationOptions, verify
 from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.geometry import Geometry
 from alleyfix.maps.site import Site
@@ -92,8 +92,19 @@ class Search:
         """Whether the picture is so sharp and rich that it would be recognised, were it of a surveyed place."""
         return self.is_sharp and self.features(layer).fullness >= self.options.search.rich_share
 
+    @property
+    def _verification(self) -> VerificationOptions:
+        """Few of a poor picture's matches are right, so more are made, and a track is tried for harder."""
+        options, own = self.options.verification, self.options.search
+        if self.is_glance:
+            return replace(options, frames=self.options.glance.frames)
+        if self.is_sharp:
+            return options
+        trials = options.pose.ransac_trials * (own.persistence if self.was_proven else 1)
+        return replace(options, frames=own.poor_frames, pose=replace(options.pose, ransac_trials=trials))
+
     def _verified(self, layer: Layer, candidate: Candidate, features: QueryFeatures) -> Hypothesis | None:
-        options = self.options.verification
+        options = self._verification
         if not (found := verify(self.site, layer.cloud, features, candidate, self.lens, options)):
             return None
         if not self.options.switches.twins:
@@ -242,6 +253,10 @@ class Search:
         # middle fits, but where the walker is expected, is more likely seen past people than on a poster.
         return Strength.IDLE if self.is_sharp and found.fault != POSTER else Strength.WEAK
 
+    def _is_distinctive(self, found: Hypothesis) -> bool:
+        has_enough = found.support.distinctive.sum() >= self.options.verification.proof.least_distinctive[1]
+        return not found.fault and (self.proof(found) > 0 or bool(has_enough and found.cloud.model.tells_twins))
+
     def _tracked(self) -> tuple[list[Track], list[Hypothesis]]:
         doubtful = (each for each in self.rejected if each.fault in (GENERIC, POSTER))
         found = [
@@ -259,6 +274,7 @@ class Search:
                 self.site.level_m(each.place),
                 each.support.promise(each.cloud.model.tells_twins, self.options.verification.proof),
                 each.support.is_flat,
+                self._is_distinctive(each),
             )
             for each in found
         ]

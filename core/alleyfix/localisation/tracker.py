@@ -49,6 +49,13 @@ class TrackerOptions:
     steered_sigma_m: tuple[float, float] = (1.2, 2.5)
     followed_promise: float = 2.0
     most_promise: float = 30.0
+    # A pose with nothing distinctive fits the next bay of a repeating wall too, so a track that takes one may slip: by
+    # this many deviations of where it was expected, or of its surprise. Its radius takes in what passes the first length, and a pose that
+    # fits this many times better takes it back from this many times as far.
+    slip_sigmas: float = 2.0
+    harmless_slip_m: float = 1.5
+    better_fit: float = 1.5
+    slip_reach: float = 1.5
     same_pose_m: float = 1.5  # Two poses this near are not rivals.
 
 
@@ -73,6 +80,7 @@ class Measurement:
     level_m: float = 0.0  # The survey's height there, which tells passages above each other apart.
     promise: float = 0.0  # As Support.promise.
     is_flat: bool = False
+    is_distinctive: bool = True  # Whether it would not fit a bay farther on.
 
     @property
     def spot_m(self) -> Floats:
@@ -96,6 +104,7 @@ class Track:
     uncarried_s: float = 0.0  # Since the last one that carried it.
     is_reckoned: bool = False  # Whether the sensors carried it to this frame.
     reckoned_s: float = 0.0  # The part of its age that the sensors have accounted for.
+    slip_m: float = 0.0  # How far it may have slipped along a repeating wall, since its last distinctive pose.
     source: int = -1  # Which of its frame's measurements that pose was.
 
     @property
@@ -175,6 +184,39 @@ def _takes(track: Track, pose: Measurement, detour_m: Detour, options: TrackerOp
     return detour_m(track.spot_m, pose.spot_m, spare_m) < spare_m
 
 
+def _takes_back(
+    track: Track, pose: Measurement, poses: Sequence[Measurement], detour_m: Detour, options: TrackerOptions
+) -> bool:
+    """Whether the pose shows that a proven track has slipped, by fitting far better than any that would continue it."""
+    if not (
+        track.slip_m and is_held(track, options) and (pose.is_distinctive or pose.inliers >= options.solid_inliers)
+    ):
+        return False
+    spare_m = options.slip_reach * track.slip_m + options.slack_m
+    reach_m = spare_m + options.reach_sigmas * track.expected_covariance(options)[0, 0] ** 0.5
+    if (
+        np.linalg.norm(pose.position_m - track.expected_m) > reach_m
+        or detour_m(track.spot_m, pose.spot_m, options.corner_m) >= options.corner_m
+    ):
+        return False
+    return all(
+        not other.is_distinctive and (pose.is_distinctive or pose.inliers >= options.better_fit * other.inliers)
+        for other in poses
+        if _takes(track, other, detour_m, options)
+    )
+
+
+def _taken_back(track: Track, pose: Measurement, options: TrackerOptions) -> Track:
+    """Unless the pose is distinctive, either place may still be the right one."""
+    gap_m = float(np.linalg.norm(pose.position_m - track.expected_m))
+    return replace(
+        _started(pose, options),
+        proof=max(pose.proof, options.kept_in_doubt * track.proof),
+        uncarried_s=0.0 if pose.is_distinctive else track.uncarried_s,
+        slip_m=0.0 if pose.is_distinctive else max(track.slip_m, gap_m),
+    )
+
+
 def _started(pose: Measurement, options: TrackerOptions) -> Track:
     covariance = np.diag([pose.sigma_m, options.first_speed_m_s]) ** 2
     return Track(
@@ -201,6 +243,7 @@ def _continued(track: Track, pose: Measurement, change: float, options: TrackerO
     news = min(change, track.age_s / options.usual_gap_s)
     if pose.is_flat and track.proof < options.proven:
         news *= min(1.0, float(np.linalg.norm(pose.position_m - track.position_m)) / options.flat_m)
+    slip_m = options.slip_sigmas * max(covariance[0, 0], innovation_m @ innovation_m / 2) ** 0.5
     is_carried = pose.strength == Strength.CARRYING or track.proof < options.proven
     return Track(
         track.expected_m + gains[0] * innovation_m,
@@ -214,6 +257,7 @@ def _continued(track: Track, pose: Measurement, change: float, options: TrackerO
         max(pose.promise, track.promise + news * pose.promise),
         uncarried_s=0.0 if is_carried else track.uncarried_s,
         is_reckoned=track.is_reckoned,
+        slip_m=0.0 if pose.is_distinctive else float(np.hypot(track.slip_m, slip_m)),
     )
 
 
@@ -241,10 +285,14 @@ def update(
             continue
         taking = (each for each in waiting if _takes(each, pose, detour_m, options))
         before = max(taking, key=lambda each: (each.proof, each.promise), default=None)
-        waiting = [each for each in waiting if each is not before]
+        slipped = None
+        if not (before and before.proof >= options.proven):
+            slipped = next((each for each in waiting if _takes_back(each, pose, poses, detour_m, options)), None)
+        waiting = [each for each in waiting if each is not before and each is not slipped]
         if pose.is_flat and is_placed and not (before and before.proof >= options.proven):
             pose = replace(pose, proof=min(pose.proof, options.most_flat_proof))
         track = _continued(before, pose, change, options) if before else _started(pose, options)
+        track = _taken_back(slipped, pose, options) if slipped else track
         moved.append(
             replace(
                 track,

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 class FeatureOptions:
     """The SIFT features that a survey is reconstructed from."""
 
-    panorama_px: int = 1536  # SIFT doubles its input, so this width keeps most of a 4K frame's corners.
+    # SIFT doubles its input, so this width keeps most of a 4K frame's corners. Any less costs fixes at night.
+    panorama_px: int = 1536
     per_shot: int = 4500  # The strongest are kept.
     learned_per_shot: int = 3000  # A flat picture is matched by learned features too.
     highest_deg: int = 62  # Nearer to the poles, a panorama distorts too much to match.
@@ -229,12 +230,8 @@ class SfmOptions:
     stretches: StretchOptions = StretchOptions()
 
     def for_panoramic_video(self) -> "SfmOptions":
-        """Its frames are a step apart, so each wall is seen many times and from near, and fewer pixels show as much."""
-        return replace(
-            self,
-            features=replace(self.features, panorama_px=1280, per_shot=3000),
-            pairs=replace(self.pairs, matched=1800),
-        )
+        """Its frames are a step apart, so their strongest features are enough to tie them."""
+        return replace(self, pairs=replace(self.pairs, matched=2000))
 
     def for_flat_pictures(self) -> "SfmOptions":
         """They overlap less than panoramas, so more of them are matched, and a point that two of them see counts."""
