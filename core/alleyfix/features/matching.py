@@ -4,6 +4,8 @@ import numpy as np
 
 from alleyfix.arrays import Floats, Ints, Records
 
+RIVALS_TRIED = 3
+
 
 def match(first: Floats, second: Floats, ratio: float) -> tuple[Ints, Floats]:
     """Pairs of rows (n, 2), and their similarities. A row of `second` goes to the best of those that chose it.
@@ -18,6 +20,27 @@ def match(first: Floats, second: Floats, ratio: float) -> tuple[Ints, Floats]:
     similarity[rows, best] = -1
     clear = np.flatnonzero(1 - top < ratio**2 * (1 - similarity.max(1)))
     clear = clear[best_of_each(best[clear], top[clear])]
+    return np.column_stack([clear, best[clear]]), top[clear]
+
+
+def match_points(
+    features: Floats, vectors: Floats, points_m: Floats, same_m: Floats, ratio: float
+) -> tuple[Ints, Floats]:
+    """Pairs (n, 2) of a feature and its best point, and their similarities.
+
+    A map holds some spots several times over, so the ratio test passes over the points within `same_m` of the best.
+    """
+    if len(features) == 0 or len(vectors) <= RIVALS_TRIED:
+        return np.empty((0, 2), np.int64), np.empty(0)
+    similarity, rows = features @ vectors.T, np.arange(len(features))
+    best = similarity.argmax(1)
+    top, rivals, doubtful = similarity[rows, best], best.copy(), rows
+    for _ in range(RIVALS_TRIED):
+        similarity[doubtful, rivals[doubtful]] = -1
+        rivals[doubtful] = (similarity if doubtful is rows else similarity[doubtful]).argmax(1)
+        gaps_m = np.linalg.norm(points_m[rivals[doubtful]] - points_m[best[doubtful]], axis=1)
+        doubtful = doubtful[gaps_m < same_m[best[doubtful]]]
+    clear = np.flatnonzero(1 - top < ratio**2 * (1 - similarity[rows, rivals]))
     return np.column_stack([clear, best[clear]]), top[clear]
 
 

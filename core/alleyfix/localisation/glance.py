@@ -1,9 +1,10 @@
-"""A cheap look at a frame whose track is strong: a small picture, against the few points that lie ahead."""
+"""A cheap look at a frame, in a small picture: for a walker whose track is strong, and for one who has left the map."""
 
 from dataclasses import replace
 
 from alleyfix.localisation import zoom
-from alleyfix.localisation.search import Layer, Search
+from alleyfix.localisation.search import LandmarkSearch, Layer, Search
+from alleyfix.localisation.walk_state import Timers
 
 
 def is_due(search: Search) -> bool:
@@ -25,3 +26,18 @@ def settles(search: Search, layer: Layer) -> bool:
         return False
     search.adopt(quick)
     return True
+
+
+def is_astray(search: Search, timers: Timers) -> bool:
+    """Whether the walker seems to be off the map, and was searched for a short while ago."""
+    options = search.options.glance
+    is_off = timers.unproven_s >= options.astray_s and not (search.was_proven or search.is_dim)
+    return is_off and timers.unsearched_s < min(options.longest_s, options.search_share * timers.unproven_s)
+
+
+def finds_proof(search: Search, layer: Layer, landmarks: LandmarkSearch) -> bool:
+    """Whether the landmarks lead to a pose with any proof, which is cause for a full search."""
+    quick = search.afresh(search.lens)
+    quick.is_glance = True
+    quick.check_landmarks(layer, landmarks)
+    return any(map(quick.proof, quick.found))

@@ -11,15 +11,21 @@ from alleyfix.localisation.zoom import check_zoom
 def look(
     search: Search, state: WalkState, layers: Sequence[Layer], landmarks: LandmarkSearch
 ) -> tuple[WalkState, list[Layer]]:
-    """Where the tracks expect the frame, and then where the landmarks do. Also returns the layers that were used.
+    """Where the tracks expect the frame, and then where the landmarks do. Also returns any layers that were used.
 
     A walk keeps to the layer that last settled it. It tries the others now and then, or if it is lost in the dark.
     """
     options, (first, *others) = search.options, sorted(layers, key=lambda layer: layer.cloud.model.name != state.layer)
     if glance.is_due(search) and glance.settles(search, first):
         return state, [first]
-    saved_s = min(state.timers.unswitched_s, options.search.switch_burst * options.search.seek_every_s)
-    if saved_s < options.search.seek_every_s and (search.was_proven or search.is_clear(first)):
+    if options.switches.landmarks and not state.run.proof and glance.is_astray(search, state.timers):
+        if state.timers.unseen_s < options.glance.every_s:
+            return state, []
+        if not glance.finds_proof(search, first, landmarks):
+            return state.timed(unseen_s=0.0), []
+    state = state.timed(unseen_s=0.0, unsearched_s=0.0)
+    saved_s = min(state.timers.unswitched_s, options.search.switch_burst * options.search.switch_every_s)
+    if saved_s < options.search.switch_every_s and (search.was_proven or search.is_clear(first)):
         others = []
     used = [first]
     search.check_tracks(first)
@@ -36,4 +42,4 @@ def look(
                 if options.switches.landmarks:
                     search.check_landmarks(layer, landmarks)
     check_zoom(search, first)
-    return state.timed(unswitched_s=max(0.0, saved_s - options.search.seek_every_s * (len(used) > 1))), used
+    return state.timed(unswitched_s=max(0.0, saved_s - options.search.switch_every_s * (len(used) > 1))), used

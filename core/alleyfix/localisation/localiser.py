@@ -105,9 +105,8 @@ class Localiser:
             site, query, lens, options, state.tracks, outcome.motion.change, state.odometer, state.sharpness
         )
         outcome.state, used = layers.look(search, state, self.layers, self.retrieval.landmarks)
-        is_clear = not search.followed() and search.is_clear(used[0])
-        is_astray = is_clear and state.timers.unfixed_s > options.search.astray_s and not state.run.proof
-        if is_astray and options.switches.landmarks and state.timers.unsought_s < options.search.seek_every_s:
+        is_clear = not search.followed() and (not used or search.is_clear(used[0]))
+        if not used:
             outcome.peaks = self._peaks(place_filter.pruned(state.belief, options=options.filter))
         elif not search.followed():
             neighbours, heading_deg = self._by_retrieval(outcome), search.sensed_heading_deg
@@ -127,6 +126,8 @@ class Localiser:
             else state.layer
         )
         outcome.state = replace(outcome.state, tracks=tuple(tracks), lens=search.next_lens(), layer=name)
+        if search.followed() or any(map(search.proof, search.hypotheses())):
+            outcome.state = outcome.state.timed(unproven_s=0.0)
         # A clear picture that fits nothing here means that the walker is somewhere else.
         may_coast = not (options.switches.quality and is_clear)
         outcome.verdict = verdicts.by_geometry(
@@ -137,7 +138,7 @@ class Localiser:
         """Weigh the belief by the views that look like the frame, and by its signs if that leaves doubt."""
         site, options, query = self.site, self.options, outcome.query
         neighbours = outcome.neighbours = self.retrieval.nearest(query.pixels, options.search.neighbours)
-        outcome.state, weight = outcome.state.timed(unsought_s=0.0), self._weight(outcome)
+        weight = self._weight(outcome)
         self._believe(outcome, evidence_of(site, neighbours, (), query.hints, weight, options=options.evidence))
         in_doubt = not outcome.search.was_proven if outcome.search else outcome.peaks[0].chance < options.verdict.sure
         is_due = outcome.state.timers.unread_s >= options.search.read_every_s

@@ -24,7 +24,8 @@ class SearchOptions:
     # as at most this much sharper than those of the last so many seconds.
     dim_margin: float = 0.15
     dim_memory_s: float = 4.0
-    poor_frames: int = 7  # The surveyed frames that a picture that is not sharp is matched with,
+    dim_sharpness: float = 0.72  # Those frames are less sharp than this if the light is dim.
+    poor_frames: int = 9  # The surveyed frames that a blurred picture in dim light is matched with,
     persistence: int = 3  # and how many times as long RANSAC goes on for it, if it has a track.
     easy_inliers: int = 80  # After a frame with this many, the next is first sought
     ahead_deg: float = 60.0  # only this far to either side of its heading.
@@ -40,8 +41,7 @@ class SearchOptions:
     overwhelming: float = 150.0  # No look-alike gives this much proof, so the other places need no checking.
     peak_spacings: float = 5.0  # The width of one place, in the map's steps.
     read_every_s: float = 3.0  # Reading signs costs several frames.
-    astray_s: float = 2.0  # With no fix for this long, a walker whose pictures are clear is most likely off the map,
-    seek_every_s: float = 1.4  # and the views are searched only this often. So are a map's other layers,
+    switch_every_s: float = 1.4  # A map's other layers are tried only this often,
     switch_burst: int = 4  # but for this many frames running after a calm spell.
     stride_m: float = 0.7  # For a step counter.
     max_north_error_deg: float = 30.0  # A map that knows north less well gives no heading.
@@ -57,6 +57,12 @@ class GlanceOptions:
     frames: int = 3  # Surveyed ones that are matched.
     inliers: int = 25  # That the pose needs, besides some proof of its own,
     sigma_m: float = 0.15  # and its largest deviation.
+    # A walker whom nothing has proved for this long, in good light, is most likely off the map. The frames then get a
+    # glance only so often, and a full search after this share of that time, up to a limit.
+    astray_s: float = 3.0
+    every_s: float = 0.9
+    search_share: float = 0.5
+    longest_s: float = 4.0
 
 
 @dataclass(frozen=True)

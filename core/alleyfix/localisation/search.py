@@ -84,6 +84,10 @@ class Search:
         return self.query.is_sharp and self.sharpness >= self.query.options.sharp
 
     @property
+    def is_dim(self) -> bool:
+        return self.usual_sharpness < self.options.search.dim_sharpness
+
+    @property
     def sensed_heading_deg(self) -> float | None:
         heading_deg = self.odometer.heading_deg(self.options.odometer)
         return heading_deg if np.isfinite(heading_deg) else self.query.hints.compass_deg
@@ -94,11 +98,11 @@ class Search:
 
     @property
     def _verification(self) -> VerificationOptions:
-        """Few of a poor picture's matches are right, so more are made, and a track is tried for harder."""
+        """In dim light few of a blurred picture's matches are right, so more are made, and tried for longer."""
         options, own = self.options.verification, self.options.search
         if self.is_glance:
             return replace(options, frames=self.options.glance.frames)
-        if self.is_sharp:
+        if self.is_sharp or not self.is_dim:
             return options
         trials = options.pose.ransac_trials * (own.persistence if self.was_proven else 1)
         return replace(options, frames=own.poor_frames, pose=replace(options.pose, ransac_trials=trials))

@@ -41,6 +41,7 @@ class TrackerOptions:
     reach_sigmas: float = 3.0
     slack_m: float = 0.5
     solid_inliers: int = 20  # A pose with fewer is sometimes far out, however well they fit.
+    chance_inliers: int = 13  # One with fewer, none distinctive, turns up by chance after a gap.
     corner_m: float = 1.5  # A walker cuts the survey's corners by this much.
     # Proof is handed on in full to a pose that was expected to within this deviation. The wider the area where the
     # walker might be, the likelier it is to hold a twin.
@@ -50,12 +51,11 @@ class TrackerOptions:
     followed_promise: float = 2.0
     most_promise: float = 30.0
     # A pose with nothing distinctive fits the next bay of a repeating wall too, so a track that takes one may slip: by
-    # this many deviations of where it was expected, or of its surprise. Its radius takes in what passes the first length, and a pose that
-    # fits this many times better takes it back from this many times as far.
+    # this many deviations of where it was expected, or of the pose's surprise.
     slip_sigmas: float = 2.0
-    harmless_slip_m: float = 1.5
-    better_fit: float = 1.5
-    slip_reach: float = 1.5
+    harmless_slip_m: float = 1.5  # No bay is so short. The radius takes in the rest.
+    better_fit: float = 1.5  # A pose with this many times the inliers takes the track back,
+    slip_reach: float = 1.5  # from this many times as far as it may have slipped.
     same_pose_m: float = 1.5  # Two poses this near are not rivals.
 
 
@@ -171,6 +171,9 @@ def _takes(track: Track, pose: Measurement, detour_m: Detour, options: TrackerOp
     gap_m = np.linalg.norm(pose.position_m - track.expected_m)
     may_steer = is_held(track, options) and variance_m2 <= options.steered_sigma_m[not pose.is_flat] ** 2
     if pose.is_flat and track.proof >= options.proven and not pose.proof and variance_m2 > options.sure_sigma_m**2:
+        return False
+    is_chancy = not pose.is_distinctive and pose.inliers < options.chance_inliers
+    if is_chancy and track.proof >= options.proven and track.age_s > 2 * options.usual_gap_s:
         return False
     if pose.strength < Strength.CARRYING:
         # A track in doubt has little to lose, so it takes any pose that is worth following.

@@ -89,7 +89,8 @@ def by_geometry(
             + (not best.reckoned_s) * (options.pose_factor**2 - 1) * best.sigma_m**2
         )
         own_m = options.pose_floor_m + RADIUS_SIGMAS * variance_m2**0.5
-        own_m = float(np.hypot(own_m, max(0.0, best.slip_m**2 - tracking.harmless_slip_m**2) ** 0.5))
+        slip_m = max(0.0, best.slip_m**2 - tracking.harmless_slip_m**2) ** 0.5
+        own_m = float(own_m + slip_m if best.age_s else np.hypot(own_m, slip_m))  # A slip misleads the velocity too.
         if rivals:
             return Verdict(State.AMBIGUOUS, [track.expected_m for track in (best, *rivals)])
         max_sigma_m = np.interp(best.proof / proven, (1, options.ample_proofs), options.max_sigma_m)

@@ -7,7 +7,7 @@ import numpy as np
 from alleyfix.arrays import Floats, Ints
 from alleyfix.earth.geodesy import turn_deg
 from alleyfix.features.keypoints import as_vectors
-from alleyfix.features.matching import best_of_each, match
+from alleyfix.features.matching import best_of_each, match_points
 from alleyfix.geometry.lens import Lens
 from alleyfix.geometry.pose import Matches, PoseOptions, Solution, solve
 from alleyfix.localisation.candidates import Candidate
@@ -24,7 +24,9 @@ POSTER = "only the picture's middle fits, as a poster or a screen would"
 @dataclass(frozen=True)
 class VerificationOptions:
     frames: int = 4  # The surveyed frames nearest to a candidate, whose points are matched.
-    ratio: float = 0.9  # Lowe's, within each of them.
+    ratio: float = 0.95  # Lowe's, against the best point that lies elsewhere:
+    same_point_m: float = 0.15  # this far off,
+    same_point_share: float = 0.04  # and this share of its distance, as a far point's depth is vague.
     noise: float = 2.5  # A match errs this many times more than a keypoint does within one survey.
     # The map's own observations miss their points by this share of a keypoint's deviation through noise alone. The
     # rest of their misfit, or `least_bent` of it, is a bend in the map, which neighbouring matches share.
@@ -75,17 +77,22 @@ def _in_view(site: Site, cloud: Cloud, candidate: Candidate, options: Verificati
     return in_view
 
 
-def _matched(features: QueryFeatures, parts: list[Observations], ratio: float) -> tuple[Ints, Ints, Floats]:
-    """Features, their rows among all the observations, and the similarities, best first. No spot or point repeats."""
-    found = [match(features.vectors, as_vectors(part.descriptors), ratio) for part in parts]
-    firsts = np.cumsum([0, *map(len, parts[:-1])])
-    own, rows = np.vstack([pairs + np.array([0, first]) for (pairs, _), first in zip(found, firsts, strict=True)]).T
-    similarities = np.concatenate([scores for _, scores in found])
+def _matched(
+    features: QueryFeatures, seen: Observations, candidate: Candidate, options: VerificationOptions
+) -> tuple[Ints, Ints, Floats]:
+    """Features, their rows among the observations, and the similarities, best first. No spot or point repeats."""
+    firsts = np.unique(seen.points["id"], return_index=True)[1]
+    points_m = seen.points["position_m"][firsts]
+    same_m = np.maximum(
+        options.same_point_m, options.same_point_share * np.hypot(*(points_m[:, :2] - candidate.position_m).T)
+    )
+    vectors = as_vectors(seen.descriptors.take(firsts, 0))
+    pairs, similarities = match_points(features.vectors, vectors, points_m, same_m, options.ratio)
     # SIFT describes some spots twice, at two orientations. They are one piece of evidence.
-    kept = best_of_each(features.pixels[own] @ np.array([1, 1j]), similarities)
-    kept = kept[best_of_each(np.concatenate([part.points["id"] for part in parts])[rows[kept]], similarities[kept])]
+    kept = best_of_each(features.pixels[pairs[:, 0]] @ np.array([1, 1j]), similarities)
+    kept = kept[best_of_each(pairs[kept, 1], similarities[kept])]
     kept = kept[np.argsort(-similarities[kept], kind="stable")]
-    return own[kept], rows[kept], similarities[kept]
+    return pairs[kept, 0], firsts[pairs[kept, 1]], similarities[kept]
 
 
 def _place(site: Site, centre_m: Floats, candidate: Candidate, options: VerificationOptions) -> int:
@@ -121,8 +128,8 @@ def verify(
     """None where no pose fits."""
     with timed("matching"):
         by_frame = _in_view(site, cloud, candidate, options)
-        own, rows, similarities = _matched(features, list(by_frame.values()), options.ratio)
         in_view = Observations.joined(list(by_frame.values()))
+        own, rows, similarities = _matched(features, in_view, candidate, options)
     seen, pixels = in_view[rows], features.pixels[own]
     if len(seen) == 0:
         return None
