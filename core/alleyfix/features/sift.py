@@ -23,13 +23,15 @@ def sift(grey: Floats, limit: int, allowed: Pixels | None = None, described: int
 
     `described` is how many are looked at, by their contrast alone; by default, all.
     """
-    detector = cv2.SIFT.create(described, 3, CONTRAST_THRESHOLD, 10, 1.6, cv2.CV_8U, True)
-    found, raw = detector.detectAndCompute(flatten_light(grey), allowed)
-    if not found:
+    detector, picture = cv2.SIFT.create(described, 3, CONTRAST_THRESHOLD, 10, 1.6, cv2.CV_8U, True), flatten_light(grey)
+    # Where most are dropped, it is quicker to blur the picture a second time than to describe them all.
+    found, raw = detector.detectAndCompute(picture, allowed) if described else (detector.detect(picture, allowed), None)
+    if not (found and limit):
         return Keypoints(np.empty((0, 2)), np.empty(0), np.empty((0, 128), np.float32))
     table = np.array([(*point.pt, point.size, point.response) for point in found])
     kept = np.argsort(-table[:, 3] * table[:, 2], kind="stable")[:limit]
-    roots = np.sqrt(raw[kept] / np.maximum(raw[kept].sum(1, keepdims=True), 1)).astype(np.float32)
+    raw = detector.compute(picture, [found[at] for at in kept.tolist()])[1] if raw is None else raw[kept]
+    roots = np.sqrt(raw / np.maximum(raw.sum(1, keepdims=True), 1)).astype(np.float32)
     return Keypoints(table[kept, :2], np.hypot(0.35, 0.06 * table[kept, 2]), roots)
 
 

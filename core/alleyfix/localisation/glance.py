@@ -11,7 +11,7 @@ def is_due(search: Search) -> bool:
     options, followed = search.options.glance, [track for track in search.before[:2] if track.proof > 0]
     is_strong = len(followed) == 1 and followed[0].proof >= options.proof and followed[0].uncarried_s <= options.age_s
     is_known = search.lens.is_settled(search.options.verification.pose.lens) and search.odometer.zoomed == 1
-    return is_strong and is_known and search.sharpness >= options.sharpness and search.query.weight == 1
+    return is_strong and is_known and search.sharpness >= options.sharpness and not search.is_dim
 
 
 def settles(search: Search, layer: Layer) -> bool:

@@ -53,8 +53,9 @@ class GlanceOptions:
 
     proof: float = 30.0  # That the track needs,
     age_s: float = 1.1  # and the longest since a pose carried it.
-    sharpness: float = 0.6  # That the frame needs.
-    frames: int = 3  # Surveyed ones that are matched.
+    sharpness: float = 0.5  # That the frame needs.
+    frames: int = 4  # Surveyed ones that are matched.
+    matches: int = 150  # The most alike so many are used.
     inliers: int = 25  # That the pose needs, besides some proof of its own,
     sigma_m: float = 0.15  # and its largest deviation.
     # A walker whom nothing has proved for this long, in good light, is most likely off the map. The frames then get a

@@ -1,5 +1,6 @@
 """The geometric checks made on one frame, and what they do to a walk's tracks and lens."""
 
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -56,6 +57,7 @@ class Search:
 
     def __post_init__(self) -> None:
         self._expected = self.lens
+        self._last: tuple[list[Hypothesis], tuple[list[Track], list[Hypothesis]]] | None = None
 
     def features(self, layer: Layer, camera: Camera | None = None) -> QueryFeatures:
         """At the map's own resolution, as far as the cost allows: a descriptor holds over a small range of scales.
@@ -101,7 +103,7 @@ class Search:
         """In dim light few of a blurred picture's matches are right, so more are made, and tried for longer."""
         options, own = self.options.verification, self.options.search
         if self.is_glance:
-            return replace(options, frames=self.options.glance.frames)
+            return replace(options, frames=self.options.glance.frames, most_matches=self.options.glance.matches)
         if self.is_sharp or not self.is_dim:
             return options
         trials = options.pose.ransac_trials * (own.persistence if self.was_proven else 1)
@@ -156,7 +158,7 @@ class Search:
     def adopt(self, other: "Search") -> None:
         """Take its lens and its poses, and forget those that were found under this one's."""
         self.lens, self.found, self.rejected, self._tried = other.lens, other.found, [], {}
-        self.is_glance = other.is_glance
+        self._last = other._last
 
     def check_new(self, layer: Layer, wanted: Iterable[Candidate], most: int) -> None:
         """Pass over those that are like one that this has tried."""
@@ -262,6 +264,13 @@ class Search:
         return not found.fault and (self.proof(found) > 0 or bool(has_enough and found.cloud.model.tells_twins))
 
     def _tracked(self) -> tuple[list[Track], list[Hypothesis]]:
+        """Worked out again only when the poses have changed."""
+        poses = [*self.found, *self.rejected]
+        if not (self._last and len(poses) == len(self._last[0]) and all(map(operator.is_, poses, self._last[0]))):
+            self._last = poses, self._tracked_afresh()
+        return self._last[1]
+
+    def _tracked_afresh(self) -> tuple[list[Track], list[Hypothesis]]:
         doubtful = (each for each in self.rejected if each.fault in (GENERIC, POSTER))
         found = [
             *self.hypotheses(),

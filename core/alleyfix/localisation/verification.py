@@ -27,6 +27,7 @@ class VerificationOptions:
     ratio: float = 0.95  # Lowe's, against the best point that lies elsewhere:
     same_point_m: float = 0.15  # this far off,
     same_point_share: float = 0.04  # and this share of its distance, as a far point's depth is vague.
+    most_matches: int | None = None
     noise: float = 2.5  # A match errs this many times more than a keypoint does within one survey.
     # The map's own observations miss their points by this share of a keypoint's deviation through noise alone. The
     # rest of their misfit, or `least_bent` of it, is a bend in the map, which neighbouring matches share.
@@ -91,7 +92,7 @@ def _matched(
     # SIFT describes some spots twice, at two orientations. They are one piece of evidence.
     kept = best_of_each(features.pixels[pairs[:, 0]] @ np.array([1, 1j]), similarities)
     kept = kept[best_of_each(pairs[kept, 1], similarities[kept])]
-    kept = kept[np.argsort(-similarities[kept], kind="stable")]
+    kept = kept[np.argsort(-similarities[kept], kind="stable")][: options.most_matches]
     return pairs[kept, 0], firsts[pairs[kept, 1]], similarities[kept]
 
 

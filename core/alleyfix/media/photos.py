@@ -91,10 +91,10 @@ def _upright(image: Image.Image, max_side_px: int | None) -> Pixels:
         exif, size = image.getexif().tobytes(), (-(-image.width // factor), -(-image.height // factor))
         image = image.reduce(factor) if image.mode in ("RGB", "L") else image.resize(size, Image.Resampling.NEAREST)
         image.info["exif"] = exif
-    upright = ImageOps.exif_transpose(image)
-    if upright.mode.startswith("I;16"):  # Pillow's conversion would clip it to white.
-        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-    return np.asarray(upright.convert("RGB"))
+    ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith("I;16"):  # Pillow's conversion would clip it to white.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
 def shrink(pixels: Pixels, max_side_px: int) -> Pixels:
