@@ -81,6 +81,7 @@ class DaskCluster:
 def on_cluster(address: str, shared: Path, reporter: Reporter) -> Iterator[None]:
     """Within it, `parallel.spread` uses the cluster. TLS is set in Dask's own configuration."""
     try:
+        distributed.comm.get_address_host_port(address)  # A client that is given a bad one fails untidily.
         client = distributed.Client(address, timeout=CONNECT_S, set_as_default=False)
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"cannot use the scheduler {address}: {error}") from None

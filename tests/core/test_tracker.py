@@ -1,6 +1,7 @@
 """The tracker, given poses directly."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -124,3 +125,33 @@ def test_tracks_survive_serialising():
     resumed = WalkState.from_bytes(WalkState(tracks=tuple(walked())).to_bytes()).tracks
     (first,), (second,) = (run([[pose(0.5, sigma_m=0.3)]], tracks=each) for each in (walked(), resumed))
     assert (first.proof, *first.position_m, *first.velocity) == (second.proof, *second.position_m, *second.velocity)
+
+
+def generic(east, inliers=25):
+    """A pose on repeating tiles."""
+    return replace(pose(east, inliers=inliers), is_distinctive=False)
+
+
+def said(tracks):
+    site = SimpleNamespace(nearest=lambda *_: (0, 0), radius_m=lambda _: 0.0)
+    return by_geometry(site, tracks, [], True, OPTIONS, options=VerdictOptions())
+
+
+def test_a_track_that_slips_a_bay_after_a_gap_keeps_the_truth_in_its_radius():
+    """The walker stops at the origin. After a blurred second, the next bay fits."""
+    tracks = run([[], [], [generic(2.2)], [generic(2.2)], [generic(2.2)]], tracks=walked())
+    assert said(tracks).radius_m > tracks[0].position_m[0] > 2
+    assert said(run([[pose(2.2, proof=5)]], tracks=tracks)).radius_m < 0.3
+
+
+def test_a_pose_that_fits_far_better_takes_a_slipped_track_back_and_its_equal_does_not():
+    slipped = run([[], [], [generic(3)], [generic(3.6)]], tracks=walked())
+    for rival, east in ((generic(0, inliers=45), 0), (generic(0, inliers=28), 4.2), (pose(0, inliers=20), 0)):
+        best = run([[generic(4.2), rival]], tracks=slipped)[0]
+        assert best.proof > OPTIONS.proven and best.position_m[0] == pytest.approx(east, abs=0.1)
+    assert not said(run([[generic(4.2), generic(0, inliers=45)]], tracks=slipped)).has_position
+    assert run([[generic(1.2), generic(-3, inliers=90)]], tracks=walked())[0].position_m[0] > 1
+
+
+def test_a_chance_pose_after_a_gap_does_not_lengthen_the_coasting():
+    assert not said(run([[], [], [generic(1.8, inliers=9)], [], []], tracks=walked())).has_position

@@ -11,8 +11,9 @@ from alleyfix_ingest.sfm.features import Features, feature_table, write_features
 from alleyfix_ingest.sfm.hinges import at_one_scale
 from alleyfix_ingest.sfm.mapper import reconstruct
 from alleyfix_ingest.sfm.model import OBSERVATION, Model, Similarity
-from alleyfix_ingest.sfm.options import MapperOptions, SfmOptions
-from alleyfix_ingest.sfm.pairs import match_walks
+from alleyfix_ingest.sfm.options import AdjustmentOptions, MapperOptions, SfmOptions
+from alleyfix_ingest.sfm.pairs import Matched, match_walks
+from global_step import generated, solved
 from surveys import route
 
 OPTIONS, A_METRE = SfmOptions(), 40  # Points on the two walls.
@@ -42,7 +43,8 @@ def surveyed(folder, eyes, points, steps, vectors, rng):
 
     write_features((table(*each) for each in enumerate(eyes)), folder)
     features = Features(folder, 128)
-    return features, match_walks(features, [range(len(eyes))], (), Reporter(), options=OPTIONS).pairs
+    match_walks(features, [range(len(eyes))], (), Reporter(), folder, options=OPTIONS)
+    return features, Matched.load(folder).pairs
 
 
 def closed(eyes, features, pairs):
@@ -103,3 +105,13 @@ def test_the_scale_is_carried_through_a_turn_on_the_spot(jump):
     model = Model(cameras, turns, jumped(eyes, cameras >= 20), jumped(points, firsts >= 20), seen)
     north, east = np.linalg.norm(np.diff(at_one_scale(model, OPTIONS.hinges).centres[[0, 20, 39]], axis=0), axis=1)
     assert east / north == pytest.approx(0.5 / 0.7, rel=0.05)
+
+
+def test_rigid_pieces_take_out_the_drift_about_as_well_as_free_cameras():
+    survey = generated(1800, 10, seed=1)
+    free, rigid = (
+        solved(survey, SfmOptions(adjustment=AdjustmentOptions(most_free_cameras=most))) for most in (9999, 0)
+    )
+    assert rigid["loops"] > 10 and rigid["drift_m"] > 0.3 and not rigid["rejected_control_points"]
+    assert rigid["median_m"] < min(0.05, 1.5 * free["median_m"]) and rigid["covered"] >= 0.95
+    assert rigid["radius_m"] == pytest.approx(free["radius_m"], rel=0.4)

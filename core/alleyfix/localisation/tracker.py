@@ -53,7 +53,7 @@ class TrackerOptions:
     # A pose with nothing distinctive fits the next bay of a repeating wall too, so a track that takes one may slip: by
     # this many deviations of where it was expected, or of the pose's surprise.
     slip_sigmas: float = 2.0
-    harmless_slip_m: float = 1.5  # No bay is so short. The radius takes in the rest.
+    harmful_slip_m: tuple[float, float] = (1.5, 2.2)  # From shorter than any bay, to counting in full in the radius.
     better_fit: float = 1.5  # A pose with this many times the inliers takes the track back,
     slip_reach: float = 1.5  # from this many times as far as it may have slipped.
     same_pose_m: float = 1.5  # Two poses this near are not rivals.
@@ -266,7 +266,7 @@ def _continued(track: Track, pose: Measurement, change: float, options: TrackerO
 
 def _rank(pose: Measurement, options: TrackerOptions) -> tuple[float, ...]:
     is_solid = pose.strength == Strength.CARRYING and pose.inliers >= options.solid_inliers
-    return pose.proof, is_solid, pose.strength > Strength.IDLE, pose.inliers
+    return pose.proof, is_solid, pose.is_distinctive, pose.strength > Strength.IDLE, pose.inliers
 
 
 def update(
@@ -283,7 +283,10 @@ def update(
         if same := [at for at, other in enumerate(used) if np.linalg.norm(pose.spot_m - other.spot_m) < same_m]:
             first = moved[same[0]]
             moved[same[0]] = replace(
-                first, inliers=max(first.inliers, pose.inliers), promise=max(first.promise, pose.promise)
+                first,
+                inliers=max(first.inliers, pose.inliers),
+                promise=max(first.promise, pose.promise),
+                slip_m=first.slip_m * (not pose.is_distinctive),
             )
             continue
         taking = (each for each in waiting if _takes(each, pose, detour_m, options))

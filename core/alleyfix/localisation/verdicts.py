@@ -89,7 +89,7 @@ def by_geometry(
             + (not best.reckoned_s) * (options.pose_factor**2 - 1) * best.sigma_m**2
         )
         own_m = options.pose_floor_m + RADIUS_SIGMAS * variance_m2**0.5
-        slip_m = max(0.0, best.slip_m**2 - tracking.harmless_slip_m**2) ** 0.5
+        slip_m = best.slip_m * float(np.interp(best.slip_m, tracking.harmful_slip_m, (0, 1)))
         own_m = float(own_m + slip_m if best.age_s else np.hypot(own_m, slip_m))  # A slip misleads the velocity too.
         if rivals:
             return Verdict(State.AMBIGUOUS, [track.expected_m for track in (best, *rivals)])

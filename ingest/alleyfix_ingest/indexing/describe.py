@@ -45,9 +45,11 @@ def plan_views(frames: Records, spacing_m: float = 0.0) -> Records:
     panoramas = np.flatnonzero(frames["panoramic"])
     yaws_deg = {row: YAWS_DEG if panoramic else (0,) for row, panoramic in enumerate(frames["panoramic"])}
     if spacing_m:
-        cut = panoramas[spaced_rows(frames[panoramas], spacing_m)]
+        cut = spaced_rows(frames[panoramas], spacing_m)
         yaws_deg |= dict.fromkeys(panoramas.tolist(), ())
-        for turn, (row, gap) in enumerate(zip(cut.tolist(), np.diff(cut, append=len(frames)), strict=True)):
+        for turn, (row, gap) in enumerate(
+            zip(panoramas[cut].tolist(), np.diff(cut, append=len(panoramas)), strict=True)
+        ):
             # The turns follow the compass, as the camera may face any way.
             first = (turn - round(np.nan_to_num(frames["angles_deg"][row, 0]) / YAWS_DEG[1])) % 2
             yaws_deg[row] = YAWS_DEG[first::2] if gap > 1 else YAWS_DEG
