@@ -22,6 +22,7 @@ class FeatureModel:
     tracked_diagonal_px: int
     photo_diagonal_px: int
     glance_share: float  # Of that diagonal, for a glance at a frame whose track is strong.
+    ratio: float  # Lowe's, for a match with a map's points.
     # Whether it sees the faint stains that tell twin walls apart. If not, a twin fits it well, so a pose that has no
     # proof of its own continues no track.
     tells_twins: bool
@@ -49,6 +50,7 @@ SIFT = FeatureModel(
     tracked_diagonal_px=512,
     photo_diagonal_px=960,
     glance_share=0.56,
+    ratio=0.95,
     tells_twins=True,
     chance_likeness=0.95,
     chance_proof=(3, 5),
@@ -64,6 +66,7 @@ DEFAULT_FEATURES = FeatureModel(
     tracked_diagonal_px=704,
     photo_diagonal_px=1408,
     glance_share=0.75,
+    ratio=0.99,
     tells_twins=False,
     chance_likeness=0.85,
     chance_proof=(10, 15),

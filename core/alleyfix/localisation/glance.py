@@ -7,10 +7,11 @@ from alleyfix.localisation.search import LandmarkSearch, Layer, Search
 from alleyfix.localisation.walk_state import Timers
 
 
-def is_due(search: Search) -> bool:
+def is_due(search: Search, timers: Timers) -> bool:
     options, followed = search.options.glance, [track for track in search.before[:2] if track.proof > 0]
     is_strong = len(followed) == 1 and followed[0].proof >= options.proof and followed[0].uncarried_s <= options.age_s
     is_known = search.lens.is_settled(search.options.verification.pose.lens) and search.odometer.zoomed == 1
+    is_known = is_known and timers.unlost_s >= options.settling_s
     return is_strong and is_known and search.sharpness >= options.sharpness and not search.is_dim
 
 

@@ -16,7 +16,8 @@ def look(
     A walk keeps to the layer that last settled it. It tries the others now and then, or if it is lost in the dark.
     """
     options, (first, *others) = search.options, sorted(layers, key=lambda layer: layer.cloud.model.name != state.layer)
-    if glance.is_due(search) and glance.settles(search, first):
+    state = state if search.was_proven else state.timed(unlost_s=0.0)
+    if glance.is_due(search, state.timers) and glance.settles(search, first):
         return state, [first]
     if options.switches.landmarks and not state.run.proof and glance.is_astray(search, state.timers):
         if state.timers.unseen_s < options.glance.every_s:
@@ -24,8 +25,8 @@ def look(
         if not glance.finds_proof(search, first, landmarks):
             return state.timed(unseen_s=0.0), []
     state = state.timed(unseen_s=0.0, unsearched_s=0.0)
-    saved_s = min(state.timers.unswitched_s, options.search.switch_burst * options.search.switch_every_s)
-    if saved_s < options.search.switch_every_s and (search.was_proven or search.is_clear(first)):
+    saved_s = min(state.timers.unswitched_s, options.search.switch_burst * options.search.seek_every_s)
+    if saved_s < options.search.seek_every_s and (search.was_proven or search.is_clear(first)):
         others = []
     used = [first]
     search.check_tracks(first)
@@ -42,4 +43,4 @@ def look(
                 if options.switches.landmarks:
                     search.check_landmarks(layer, landmarks)
     check_zoom(search, first)
-    return state.timed(unswitched_s=max(0.0, saved_s - options.search.switch_every_s * (len(used) > 1))), used
+    return state.timed(unswitched_s=max(0.0, saved_s - options.search.seek_every_s * (len(used) > 1))), used

@@ -38,6 +38,7 @@ class ProofOptions:
     # that looked only ahead has its points in the middle. A poster of all of them would be shrunk.
     whole_view: float = 0.75
     full_size: float = 0.85
+    poster_excess: float = 2.0  # A fit is part of a poster that fits the same place with this many times the inliers.
     # The promise of an inlier that cannot tell twins apart, against a distinctive one that can; and the share of
     # it that is left on a single wall, where most false poses lie.
     promise_an_inlier: float = 0.2

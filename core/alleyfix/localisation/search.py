@@ -230,6 +230,9 @@ class Search:
                 if other.cloud is not each.cloud or len(other.inliers) > 0.7 * len(each.inliers)
             )
             is_poster = any(other.fault == POSTER for other in peers) and not depth
+            # Sought from the wrong spot, a part of a poster fits, and is too small to look framed.
+            posters = (other for other in alike if other.fault == POSTER and other.cloud is each.cloud)
+            is_poster |= any(len(other.inliers) >= options.poster_excess * len(each.inliers) for other in posters)
             is_framed = each.support.depth and not each.support.trust
             trust = 0.0 if is_poster or is_framed else max(each.support.trust, depth)
             support = replace(each.support, depth=depth, trust=trust)

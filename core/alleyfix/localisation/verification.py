@@ -24,7 +24,7 @@ POSTER = "only the picture's middle fits, as a poster or a screen would"
 @dataclass(frozen=True)
 class VerificationOptions:
     frames: int = 4  # The surveyed frames nearest to a candidate, whose points are matched.
-    ratio: float = 0.95  # Lowe's, against the best point that lies elsewhere:
+    # Lowe's ratio is taken against the best point that lies elsewhere:
     same_point_m: float = 0.15  # this far off,
     same_point_share: float = 0.04  # and this share of its distance, as a far point's depth is vague.
     most_matches: int | None = None
@@ -79,7 +79,7 @@ def _in_view(site: Site, cloud: Cloud, candidate: Candidate, options: Verificati
 
 
 def _matched(
-    features: QueryFeatures, seen: Observations, candidate: Candidate, options: VerificationOptions
+    features: QueryFeatures, seen: Observations, candidate: Candidate, ratio: float, options: VerificationOptions
 ) -> tuple[Ints, Ints, Floats]:
     """Features, their rows among the observations, and the similarities, best first. No spot or point repeats."""
     firsts = np.unique(seen.points["id"], return_index=True)[1]
@@ -88,7 +88,7 @@ def _matched(
         options.same_point_m, options.same_point_share * np.hypot(*(points_m[:, :2] - candidate.position_m).T)
     )
     vectors = as_vectors(seen.descriptors.take(firsts, 0))
-    pairs, similarities = match_points(features.vectors, vectors, points_m, same_m, options.ratio)
+    pairs, similarities = match_points(features.vectors, vectors, points_m, same_m, ratio)
     # SIFT describes some spots twice, at two orientations. They are one piece of evidence.
     kept = best_of_each(features.pixels[pairs[:, 0]] @ np.array([1, 1j]), similarities)
     kept = kept[best_of_each(pairs[kept, 1], similarities[kept])]
@@ -130,7 +130,7 @@ def verify(
     with timed("matching"):
         by_frame = _in_view(site, cloud, candidate, options)
         in_view = Observations.joined(list(by_frame.values()))
-        own, rows, similarities = _matched(features, in_view, candidate, options)
+        own, rows, similarities = _matched(features, in_view, candidate, cloud.model.ratio, options)
     seen, pixels = in_view[rows], features.pixels[own]
     if len(seen) == 0:
         return None

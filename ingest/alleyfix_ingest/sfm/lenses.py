@@ -21,7 +21,7 @@ from alleyfix_ingest.sfm.features import Features, Learned, tie_features, write_
 from alleyfix_ingest.sfm.mapper import reconstruct
 from alleyfix_ingest.sfm.model import Model
 from alleyfix_ingest.sfm.options import SfmOptions
-from alleyfix_ingest.sfm.pairs import match_walks
+from alleyfix_ingest.sfm.pairs import Matched, match_walks
 
 FOCAL_PX, SIDE_PX = 1000.0, 4000
 
@@ -97,7 +97,8 @@ def _largest_model(tables: Iterable[Records], count: int, *, options: SfmOptions
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         write_features(tables, Path(scratch))
         features = Features(Path(scratch), SIFT.width)
-        pairs = match_walks(features, [range(count)], (), Reporter(), options=options).pairs
+        match_walks(features, [range(count)], (), Reporter(), Path(scratch), options=options)
+        pairs = Matched.load(Path(scratch)).pairs
         return max(
             reconstruct(features, pairs, Reporter(), options=options), key=lambda each: len(each.shots), default=None
         )

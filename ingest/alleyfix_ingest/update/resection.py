@@ -49,14 +49,13 @@ class Resector:
 
     def _views(self, shot: int, cam_from_level: Floats) -> Iterator[tuple[Pixels, Camera, Floats]]:
         """Each with its lens, and cam_from_view. A flat picture is its own one view."""
-        picture, lens = self._work.picture(shot), self._work.survey.lens(shot)
+        picture, lens = self._work.picture(shot, 2 * round(1.3 * np.pi * FOCAL_PX)), self._work.survey.lens(shot)
         if lens and not self._work.survey.shots[shot].panoramic:
             yield shrink(picture, FLAT_SIDE_PX), lens, np.eye(3)
             return
-        panorama = shrink(picture, 2 * round(1.3 * np.pi * FOCAL_PX))
         for yaw_deg in (0, 90, 180, 270):
             cam_from_view = cam_from_level @ rotation_from([0, 0, 0]).T @ rotation_from([yaw_deg, 0, 0])
-            yield cut_view(panorama, cam_from_view, (SIDE_PX, SIDE_PX), FOCAL_PX), CAMERA, cam_from_view
+            yield cut_view(picture, cam_from_view, (SIDE_PX, SIDE_PX), FOCAL_PX), CAMERA, cam_from_view
 
     def _by_view(
         self, shot: int, cam_from_level: Floats, look: Callable[[Search, Layer, Floats], None]
