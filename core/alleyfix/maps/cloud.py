@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from alleyfix.arrays import Floats, Ints, Records
-from alleyfix.features.keypoints import as_vectors
+from alleyfix.features.keypoints import as_vectors, quantised
 from alleyfix.features.models import LocalFeatures, find_features
 from alleyfix.maps.manifest import LANDMARKS, FeatureSet
-from alleyfix.maps.pieces import PIECES, Observations, Piece, pixels_of, unpacked
+from alleyfix.maps.pieces import PIECES, Observations, Piece, pixels_of, summed, unpacked
 
 OPEN_PIECES = 16  # Each holds four file descriptors, of which a process may have as few as 256.
 
@@ -64,18 +64,20 @@ class Cloud:
             self.piece_starts[number],
             self._tables(self.pieces[number]),
         )
-        seen = table[starts[frame - first_frame] : starts[frame - first_frame + 1]]
+        seen = table[own := slice(starts[frame - first_frame], starts[frame - first_frame + 1])]
         return Observations(
             first_point + seen["point"],
             points.take(seen["point"]),
             pixels_of(seen),
             seen["sigma_rad"].astype(np.float32),
-            unpacked(descriptors.take(seen["point"], 0)),
+            descriptors[own] if self.pieces[number].by_observation else unpacked(descriptors.take(seen["point"], 0)),
         )
 
     def descriptors(self) -> Iterator[Records]:
         """Of all the points in order, a piece at a time."""
-        return (unpacked(self.array(piece.files[1])) for piece in self.pieces if piece.points)
+        for piece in (each for each in self.pieces if each.points):
+            _, stored, table, _ = map(self.array, piece.files)
+            yield quantised(summed(stored, table["point"], piece.points)) if piece.by_observation else unpacked(stored)
 
     def vectors_of(self, numbers: Ints) -> Floats:
         """Unit descriptors in half precision, of points whose numbers ascend."""

@@ -34,7 +34,7 @@ class _Cloud(Cloud):
         self._points_m, self._sightings, self._starts = map(
             self.array, ("points.npy", "sightings.npy", "sighting_starts.npy")
         )
-        self.pieces = [Piece(len(self._starts) - 1, len(self._points_m))]
+        self.pieces = [Piece(len(self._starts) - 1, len(self._points_m), by_observation=True)]
 
     def observations(self, frame: int) -> Observations:
         seen = self._sightings[self._starts[frame] : self._starts[frame + 1]]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from pydantic import TypeAdapter
+from scipy import sparse
 
 from alleyfix.arrays import Floats, Ints, Records
 from alleyfix.features.keypoints import as_vectors, quantised
@@ -18,7 +19,7 @@ from alleyfix.features.keypoints import as_vectors, quantised
 POINT = np.dtype([("id", "<u8"), ("position_m", "<f4", 3), ("root_m", "<f2", 6), ("misfit_rad", "<f2")])
 LOWER = np.tril_indices(3)
 OBSERVATION = np.dtype([("point", "<u4"), ("eighths_px", "<u2", 2), ("sigma_rad", "<f2")])
-NO_PIXEL = 0xFFFF
+NO_PIXEL, ROWS_AT_ONCE = 0xFFFF, 50_000
 PIECE_FILES = ("points.npy", "descriptors.npy", "observations.npy", "starts.npy")
 
 
@@ -34,6 +35,17 @@ def unpacked(stored: Records) -> Records:
     return np.hstack([stored & 15, stored >> 4]).view(np.int8) if stored.dtype == np.uint8 else stored
 
 
+def summed(descriptors: Records, points: Ints, count: int) -> Floats:
+    """For each point, the sum of its observations' unit descriptors."""
+    sums = np.zeros((count, descriptors.shape[1]), np.float32)
+    for start in range(0, len(points), ROWS_AT_ONCE):
+        own = points[start : start + ROWS_AT_ONCE]
+        known, rows = np.unique(own, return_inverse=True)
+        adder = sparse.csc_array((np.ones(len(own), np.float32), rows, np.arange(len(own) + 1)))
+        sums[known] += adder @ as_vectors(descriptors[start : start + ROWS_AT_ONCE])
+    return sums
+
+
 def pixels_of(table: Records) -> Floats:
     return np.where(table["eighths_px"] == NO_PIXEL, np.nan, table["eighths_px"] / 8 - 0.5)
 
@@ -43,6 +55,7 @@ class Piece:
     frames: int
     points: int = 0
     folder: str = ""  # Empty where it has no points.
+    by_observation: bool = False  # Whether each observation has its own descriptor, as in a map of format 1.
 
     @property
     def files(self) -> list[str]:
@@ -89,10 +102,10 @@ class Observations:
         return roots_m @ roots_m.mT
 
 
-def write_piece(seen: Sequence[Observations], root: Path) -> tuple[Piece, Ints]:
+def write_piece(seen: Sequence[Observations], root: Path, by_observation: bool = False) -> tuple[Piece, Ints]:
     """Store what a run of frames sees, in a folder named by its contents. Also returns the points' former numbers.
 
-    A point keeps one descriptor: the mean of its observations'.
+    A point keeps one descriptor, the mean of its observations', unless they are to keep their own.
     """
     whole = Observations.joined(seen)
     numbers, firsts, rows = np.unique(whole.numbers, return_index=True, return_inverse=True)
@@ -101,12 +114,10 @@ def write_piece(seen: Sequence[Observations], root: Path) -> tuple[Piece, Ints]:
     table = np.empty(len(whole), OBSERVATION)
     table["point"], table["sigma_rad"] = rows, whole.sigmas_rad
     table["eighths_px"] = np.nan_to_num((8 * (whole.pixels + 0.5)).round().clip(0, NO_PIXEL - 1), nan=NO_PIXEL)
-    starts, sums = np.cumsum([0, *map(len, seen)]), np.zeros((len(numbers), whole.descriptors.shape[1]), np.float32)
-    for part, own in zip(seen, np.split(rows, starts[1:-1]), strict=True):
-        sums[own] += as_vectors(part.descriptors)
-    tables = whole.points[firsts], packed(sums), table, starts.astype(np.uint64)
+    descriptors = whole.descriptors if by_observation else packed(summed(whole.descriptors, rows, len(numbers)))
+    tables = whole.points[firsts], descriptors, table, np.cumsum([0, *map(len, seen)], dtype=np.uint64)
     name = hashlib.sha256(b"".join(each.tobytes() for each in tables)).hexdigest()[:16]
-    piece = Piece(len(seen), len(numbers), f"pieces/{name}")
+    piece = Piece(len(seen), len(numbers), f"pieces/{name}", by_observation)
     (root / piece.folder).mkdir(parents=True, exist_ok=True)
     for file, each in zip(piece.files, tables, strict=True):
         np.save(root / file, each)

@@ -125,7 +125,8 @@ class Merge:
                 numbers.append(first_point + np.arange(piece.points))
                 continue
             for start in range(0, len(kept), most):
-                written, former = write_piece(list(map(old.observations, kept[start : start + most].tolist())), folder)
+                seen = list(map(old.observations, kept[start : start + most].tolist()))
+                written, former = write_piece(seen, folder, piece.by_observation)
                 pieces.append(written)
                 numbers.append(former)
         return pieces, np.concatenate(numbers)
