@@ -82,7 +82,7 @@ class Camera:
 
     def project(self, local: Floats) -> Floats:
         """Pixels (n, 2) of points (n, 3) in the camera's frame."""
-        return np.ascontiguousarray(self._projected(local.T)[0].T)  # pycolmap misreads any other order.
+        return self._projected(local.T)[0].T
 
     def linearise(self, local: Floats) -> tuple[Floats, Floats, Floats]:
         """The pixels (2, n) of points (3, n), and their derivatives by those (2, 3, n) and by `parameters` (2, 6, n).

@@ -112,13 +112,11 @@ def _stitched(base: Model, piece: Model, *, options: SfmOptions) -> Model | None
 
 
 def _mapped(features: Features, options: SfmOptions, piece: tuple[Ints, list[Pair]]) -> list[Model]:
-    """A piece's cameras, in the parts that hold together."""
+    """A piece, in the parts that hold together."""
     shots, pairs = piece
     models = _map_globally(features, shots.tolist(), pairs, options=options)
     parts = [part for model in models for part in refine(model, features, pairs, sigmas=8.0, options=options)]
-    return sorted(
-        (Model(each.shots, each.world_from_cam, each.centres) for each in parts), key=lambda part: part.shots[0]
-    )
+    return sorted(parts, key=lambda part: part.shots[0])
 
 
 def reconstruct(features: Features, pairs: Sequence[Pair], reporter: Reporter, *, options: SfmOptions) -> list[Model]:
