@@ -16,12 +16,9 @@ from alleyfix.fixes import Hints
 from alleyfix.formats.poses import Pose, PoseRow, read_poses
 from alleyfix.geometry.panoramas import cut_view
 from alleyfix.geometry.rotations import rotation_from
-from alleyfix.maps.manifest import PLAIN
-from alleyfix.maps.store import MapFolder
 from alleyfix.media.photos import decode
 from alleyfix.media.sources import Walk, WalkFrame
 from alleyfix_edge.frames import Capture, reduce
-from alleyfix_ingest.indexing.describe import ViewOptions, plan_views
 
 Frames = Iterator[tuple[WalkFrame, PoseRow]]
 SEEDS = (1, 2)
@@ -100,19 +97,6 @@ def build(out: Path, *arguments: object) -> Path:
     return out
 
 
-def with_fewer_views(site: Path) -> Path:
-    """The same map with only the views that a large one would keep."""
-    full, folder = MapFolder(site).open(), MapFolder(site.with_name(f"{site.name}-fewer"))
-    kept = np.isin(full.views["frame"], plan_views(full.frames, ViewOptions().spacing_m)["frame"])
-    with folder.building():
-        files = {name: full.path(name) for name in full.manifest.files}
-        for name in ("views.npy", full.manifest.descriptor_sets[PLAIN].descriptors):
-            files[name] = folder.work / f"{full.version}.{Path(name).name}"
-            np.save(files[name], full.array(name)[kept])
-        folder.publish(full.manifest, files)
-    return folder.path
-
-
 def rendered(folder: Path, size: str, seed: int, rounds: int = 1) -> Path:
     """The size "rough" is a small rough village."""
     if not ((own := folder / f"{size}-{seed}") / "night.mp4").exists():
@@ -135,7 +119,9 @@ def rough_village(folder: Path, seed: int, rounds: int, motion: bool) -> list[Tr
 
 def village(folder: Path, seed: int) -> list[Trial]:
     own, other = (rendered(folder, "small", each) for each in (seed, SEEDS[seed % len(SEEDS)]))
-    site = build(folder / f"map-{seed}", own / "survey.mp4", "--gcp", own / "gcp_list.txt")
+    site = build(
+        folder / f"map-{seed}", own / "survey.mp4", "--gcp", own / "gcp_list.txt", "--all-views"
+    )  # For the baseline.
     trials = [
         Trial(
             f"{'Night' if name == 'night' else 'Day'} {seed}",
@@ -154,7 +140,6 @@ def village(folder: Path, seed: int) -> list[Trial]:
                 ablate=False,
             )
         )
-    trials.append(replace(trials[3], column=f"Night {seed}, fewer views", map=with_fewer_views(site), ablate=False))
     return [*trials, Trial(f"Stranger {seed}", site, partial(stranger, other / "day-1.mp4"), ablate=False)]
 
 
