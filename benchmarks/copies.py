@@ -28,6 +28,16 @@ from alleyfix_ingest.options import BuildOptions
 from alleyfix_ingest.stages import Stages, mapped_array, outputs
 
 VIEWS, MAIN_AXES, GAP_M = 228_304, 1024, 20.0
+PANORAMAS = VIEWS // 8
+
+
+def copies_of(source: MapVersion) -> int:
+    return math.ceil(PANORAMAS / len(source.frames))
+
+
+def views_of(source: MapVersion) -> int:
+    """The paper's count, if the source has all of its views."""
+    return min(VIEWS, copies_of(source) * len(source.views))
 
 
 class Turner:
@@ -46,11 +56,11 @@ class Turner:
             rest = rest.take(rng.permutation(rest.shape[1]), axis=1) * rng.choice(np.float32([-1, 1]), rest.shape[1])
         return unit(along @ self.axes + rest)
 
-    def write(self, descriptors, path: Path):
+    def write(self, descriptors, path: Path, views: int = VIEWS):
         parts, count = self.parts(descriptors), len(descriptors)
-        stored = mapped_array(path, np.float16, (VIEWS, descriptors.shape[1]))
-        for copy, start in enumerate(range(0, VIEWS, count)):
-            stored[start : start + count] = self.turned(parts, copy)[: VIEWS - start]
+        stored = mapped_array(path, np.float16, (views, descriptors.shape[1]))
+        for copy, start in enumerate(range(0, views, count)):
+            stored[start : start + count] = self.turned(parts, copy)[: views - start]
         stored.flush()
         return stored
 
@@ -102,7 +112,7 @@ def _write_cloud(cloud: Cloud, shifts_m, folder: Path) -> None:
 
 def write_tables(source: MapVersion, folder: Path) -> list:
     """Returns each copy's shift."""
-    copies, frames = math.ceil(VIEWS / len(source.views)), len(source.frames)
+    copies, frames = copies_of(source), len(source.frames)
     pitch_m, side = np.ptp(source.frames["position_m"], axis=0) + GAP_M, math.ceil(copies**0.5)
     shifts_m = [pitch_m * [*divmod(copy, side), 0] for copy in range(copies)]
 
@@ -111,7 +121,7 @@ def write_tables(source: MapVersion, folder: Path) -> list:
 
     repeat("frames.npy", lambda part, copy: (_add(part["position_m"], shifts_m[copy]), _add(part["id"], copy)))
     repeat("edges.npy", lambda part, copy: _add(part, copy * frames))
-    views = np.array(repeat("views.npy", lambda part, copy: _add(part["frame"], copy * frames))[:VIEWS])
+    views = np.array(repeat("views.npy", lambda part, copy: _add(part["frame"], copy * frames))[: views_of(source)])
     np.save(folder / "views.npy", views)
     (folder / "names.json").write_text(json.dumps(source.frame_names * copies))
     signs = [
@@ -136,7 +146,9 @@ def make_map(source: MapVersion, target: MapFolder) -> MapVersion:
         stages, descriptors = Stages(target.work), source.descriptors(PLAIN).astype(np.float32)
         geometry = stages.run("geometry", source.version, lambda folder: _write_geometry(source, folder))
         described = stages.run(
-            "views", source.version, lambda folder: Turner(descriptors).write(descriptors, folder / "all.npy")
+            "views",
+            source.version,
+            lambda folder: Turner(descriptors).write(descriptors, folder / "all.npy", views_of(source)),
         )
         files = {name: source.path(name) for name in source.manifest.files} | outputs(geometry)
         places_m = np.load(files["frames.npy"])["position_m"][np.load(files["views.npy"])["frame"], :2]

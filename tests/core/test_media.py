@@ -101,6 +101,8 @@ def test_real_panoramas_and_flat_photos_are_told_apart():
         assert projection_of(decode(path, "", 1024)) == Projection.EQUIRECTANGULAR, path
     for path in shared("data/lund").glob("*.jpg"):
         assert projection_of(decode(path, "")[128:640]) == Projection.FLAT, path
+    for path in shared("data/gardens-point").glob("*/*.jpg"):  # At 16:9, and some with dark sides.
+        assert projection_of(decode(path, "")) == Projection.FLAT, path
 
 
 def test_real_photo_formats():

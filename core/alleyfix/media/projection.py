@@ -6,12 +6,13 @@ from typing import cast
 import cv2
 import numpy as np
 
-from alleyfix.arrays import Floats, Pixels, unit
+from alleyfix.arrays import Floats, Ints, Pixels, unit
 from alleyfix.errors import InputError
 from alleyfix.media.photos import grey
 
 SQUEEZED, WHOLE = 1.7, 1.98  # Width over height: the least of a sphere at 16:9, and of one at 2:1.
 GLARE = 90  # Of 255: the brightest that the corners round two fisheye circles get.
+LEAST_RIMS = 7
 
 
 class Projection(Enum):
@@ -28,6 +29,15 @@ def unstitched(label: str) -> InputError:
     )
 
 
+def _rims(small: Floats, from_centre: Floats, quarters: Ints) -> int:
+    """How many of the circles' eight quarters end at a rim. A street with dark sides has few."""
+    beyond, within = (from_centre > 1.06) & (from_centre < 1.2), (from_centre > 0.8) & (from_centre < 0.92)
+    return sum(
+        bool(np.median(small[within & own]) > np.percentile(small[beyond & own], 85) + 5)
+        for own in (quarters == number for number in range(8))
+    )
+
+
 def _has_two_circles(small: Floats, shape: float) -> bool:
     """Side by side, on a dark and smooth ground. A strip may lie above them or below."""
     rows, columns = np.indices(small.shape)
@@ -36,7 +46,8 @@ def _has_two_circles(small: Floats, shape: float) -> bool:
         from_centre = np.hypot(columns % 256 - 127.5, (rows + 0.5 - middle) * 2 / shape) / 128
         outside, inside = from_centre > 1.06, from_centre < 0.8
         is_dark = np.percentile(small[outside], 85) < min(GLARE, np.percentile(small[inside], 65) - 12)
-        if is_dark and np.percentile(roughness[outside], 80) < max(2, 0.5 * np.percentile(roughness[inside], 80)):
+        is_smooth = np.percentile(roughness[outside], 80) < max(2, 0.5 * np.percentile(roughness[inside], 80))
+        if is_dark and is_smooth and _rims(small, from_centre, columns // 128 * 2 + (rows > middle)) >= LEAST_RIMS:
             return True
     return False
 

@@ -116,7 +116,7 @@ class BuildRequest(_message.Message):
     update: _builtins.bool
     """Add to the site's current version, replacing the alleys that are walked again."""
     all_views: _builtins.bool
-    """Encode every panorama, even on a large map."""
+    """Encode all eight views of every panorama."""
     features: _builtins.str
     """The local features: "sift" or "edgepoint2". Empty for the default."""
     time_lapse: _builtins.float
