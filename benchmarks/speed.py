@@ -39,6 +39,8 @@ from alleyfix_ingest.capture.survey import Survey
 from alleyfix_ingest.stages import Stages
 from cluster import free_addresses
 
+FRAME, PHOTO, REPEATS = (720, 960), (3000, 4000), 5
+
 
 @dataclass(frozen=True)
 class Release:
@@ -126,12 +128,12 @@ def walks(releases, village: Path, _) -> None:
                 say(name, release, frames=len(fixes), given=sum(bool(fix.position) for fix in fixes), **each_ms)
 
 
-def _photos(village: Path, folder: Path) -> tuple[Path, Path]:
-    """A walk's frame, and the same at 12 megapixels."""
-    pixels = frame_at(InputFile.at(village / "day-1.mp4"), 5)
-    for name, picture in (("frame.jpg", pixels), ("photo.jpg", cv2.resize(pixels, (3000, 4000)))):
-        (folder / name).write_bytes(to_jpeg(picture))
-    return folder / "frame.jpg", folder / "photo.jpg"
+def _photos(village: Path, folder: Path, size: tuple[int, int]) -> list[Path]:
+    """Frames of a walk. Each is asked about once, as a server remembers its answers."""
+    paths = [folder / f"{size[0]}-{number}.jpg" for number in range(2 * REPEATS)]
+    for number, path in enumerate(paths):
+        path.write_bytes(to_jpeg(cv2.resize(frame_at(InputFile.at(village / "day-1.mp4"), 3 * number), size)))
+    return paths
 
 
 def _ends(village: Path) -> list[str]:
@@ -140,7 +142,8 @@ def _ends(village: Path) -> list[str]:
 
 
 def commands(releases, village: Path, folder: Path) -> None:
-    own, (frame, photo), (start, end) = releases[-1], _photos(village, folder), _ends(village)
+    own, (start, end) = releases[-1], _ends(village)
+    frame, photo = (_photos(village, folder, size)[0] for size in (FRAME, PHOTO))
     for name, arguments in {
         "--help": ["--help"],
         "versions": ["versions", own.map],
@@ -161,12 +164,13 @@ def commands(releases, village: Path, folder: Path) -> None:
             folder / "report",
         ],
     }.items():
-        say(name, own, **own.run(*arguments))
+        say(name, own, s=own.run(*arguments)["s"])
 
 
 def calls(releases, village: Path, folder: Path) -> None:
     """The median of five."""
-    own, (frame, photo), (start, end) = releases[-1], _photos(village, folder), _ends(village)
+    own, (start, end) = releases[-1], _ends(village)
+    frames, photos = (iter(_photos(village, folder, size)) for size in (FRAME, PHOTO))
     with own.serving() as (_, address, web, _), Client(address) as client:
 
         def fetch(path: str, picture: Path | None = None) -> None:
@@ -175,17 +179,17 @@ def calls(releases, village: Path, folder: Path) -> None:
                 reply.read()
 
         for name, call in {
-            "gRPC locate": partial(client.locate, frame),
-            "gRPC locate, 12 megapixels": partial(client.locate, photo),
+            "gRPC locate": lambda: client.locate(next(frames)),
+            "gRPC locate, 12 megapixels": lambda: client.locate(next(photos)),
             "gRPC places": partial(client.find, "号"),
             "gRPC route": partial(client.route, *(LatLon(*map(float, each.split(","))) for each in (start, end))),
-            "HTTP locate": partial(fetch, "/v1/locate", frame),
-            "HTTP locate, 12 megapixels": partial(fetch, "/v1/locate", photo),
+            "HTTP locate": lambda: fetch("/v1/locate", next(frames)),
+            "HTTP locate, 12 megapixels": lambda: fetch("/v1/locate", next(photos)),
             "HTTP places": partial(fetch, f"/v1/places?{urlencode({'q': '号'})}"),
             "HTTP route": partial(fetch, f"/v1/route?{urlencode({'from': start, 'to': end})}"),
             "HTTP /app": partial(fetch, "/app"),
         }.items():
-            say(name, own, ms=1000 * statistics.median(timeit.repeat(call, number=1, repeat=5)))
+            say(name, own, ms=1000 * statistics.median(timeit.repeat(call, number=1, repeat=REPEATS)))
 
 
 def video(releases, village: Path, folder: Path) -> None:

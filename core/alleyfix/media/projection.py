@@ -40,7 +40,7 @@ def _rims(small: Floats, from_centre: Floats, quarters: Ints) -> int:
 
 def _has_two_circles(small: Floats, shape: float) -> bool:
     """Side by side, on a dark and smooth ground. A strip may lie above them or below."""
-    rows, columns = np.indices(small.shape)
+    rows, columns = np.mgrid[: small.shape[0], : small.shape[1]]
     roughness, spare = abs(cv2.Laplacian(small, -1)), max(0.0, 1 - shape / 2)
     for middle in {128, 128 * (1 - spare), 128 * (1 + spare)}:
         from_centre = np.hypot(columns % 256 - 127.5, (rows + 0.5 - middle) * 2 / shape) / 128
