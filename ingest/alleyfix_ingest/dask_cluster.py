@@ -26,9 +26,7 @@ except ImportError:
     raise UnavailableError("--scheduler needs Dask: pip install 'alleyfix[cluster]'") from None
 
 CONNECT_S, FIRST_WORKER_S, PATIENCE_S = 10, 60, 30
-TASKS_A_THREAD = (
-    3  # Under way at once: enough to keep a worker busy, and few enough for their results to fit in memory.
-)
+TASKS_A_THREAD = 3  # Under way at once: enough to keep it busy, and few enough for the results to fit in memory.
 
 
 def _fault(probe: Path) -> str:
@@ -69,6 +67,8 @@ class DaskCluster:
             try:
                 return task.result(PATIENCE_S)
             except TimeoutError:
+                if task.status == "error":
+                    raise
                 if not self.client.nthreads():
                     self.reporter.note("The cluster has no workers; the build goes on when one joins")
             except distributed.KilledWorker:

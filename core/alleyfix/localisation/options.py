@@ -50,7 +50,7 @@ class SearchOptions:
 
 @dataclass(frozen=True)
 class GlanceOptions:
-    """A cheap look at a frame whose track is strong. If it leaves any doubt, the frame is looked at in full."""
+    """A cheap look at a frame. If it leaves any doubt, the frame is looked at in full."""
 
     proof: float = 30.0  # That the track needs,
     age_s: float = 1.1  # and the longest since a pose carried it.

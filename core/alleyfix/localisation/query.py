@@ -100,7 +100,7 @@ class Query:
                 if restore and not self.is_blank and self.sharpness < self.options.shaken:
                     picture = self._resized(self._restored, diagonal_px)
                 elif diagonal_px == (judged_px := self.options.judged_diagonal_px) or diagonal_px <= 0.6 * judged_px:
-                    picture = self._resized(self._grey, diagonal_px)  # A slight second shrinking would blur it.
+                    picture = self._resized(self._grey, diagonal_px)  # Between those, shrinking twice blurs it.
                 else:
                     picture = self._resized(self._whole, diagonal_px)
                 limit = round(self.options.features_a_pixel * picture.size)

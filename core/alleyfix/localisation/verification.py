@@ -27,7 +27,7 @@ class VerificationOptions:
     # Lowe's ratio is taken against the best point that lies elsewhere:
     same_point_m: float = 0.15  # this far off,
     same_point_share: float = 0.04  # and this share of its distance, as a far point's depth is vague.
-    most_matches: int | None = None
+    most_matches: int | None = None  # The most alike are kept.
     noise: float = 2.5  # A match errs this many times more than a keypoint does within one survey.
     # The map's own observations miss their points by this share of a keypoint's deviation through noise alone. The
     # rest of their misfit, or `least_bent` of it, is a bend in the map, which neighbouring matches share.
