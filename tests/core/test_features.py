@@ -8,7 +8,7 @@ import pytest
 
 from alleyfix.errors import InputError, UnavailableError
 from alleyfix.features import weights
-from alleyfix.features.deblur import deblurred
+from alleyfix.features.deblur import deblurred, streak_px
 from alleyfix.features.matching import match
 from alleyfix.features.models import DEFAULT_FEATURES, SIFT
 from alleyfix.features.sift import flatten_light
@@ -68,12 +68,12 @@ def test_the_users_own_copy_is_checked(host, monkeypatch):
         weights.prepare_features("", Reporter())
 
 
-@pytest.mark.parametrize("streak_px", [(12, 0), (8, -14), (0, 20)])
-def test_a_shaken_picture_is_restored(streak_px):
-    sharp, reach = paint(0)[:, :450, 1].astype(np.float32), np.array(streak_px) // 2
+@pytest.mark.parametrize("shake_px", [(12, 0), (8, -14), (0, 20)])
+def test_a_shaken_picture_is_restored(shake_px):
+    sharp, reach = paint(0)[:, :450, 1].astype(np.float32), np.array(shake_px) // 2
     kernel = cv2.line(np.zeros((41, 41), np.float32), tuple(20 - reach), tuple(20 + reach), 1)
     shaken = cv2.filter2D(sharp, -1, kernel / kernel.sum()) + np.random.default_rng(0).normal(0, 1, sharp.shape)
-    before, after = ((each - sharp)[30:-30, 30:-30].std() for each in (shaken, deblurred(shaken.astype(np.float32))))
+    before, after = ((each - sharp)[30:-30, 30:-30].std() for each in (shaken, deblurred(shaken, streak_px(shaken))))
     assert after < 0.65 * before
 
 

@@ -9,7 +9,7 @@ SHORTEST, LONGEST = 1 / 170, 1 / 24  # Of a streak, in diagonals of the picture.
 NOISE, NOISE_SLOPE = 0.008, 200.0  # Wiener's ratio of noise to signal, and its growth with the squared frequency.
 
 
-def _streak_px(grey: Floats) -> Floats:
+def streak_px(grey: Floats) -> Floats:
     """Right and down. A streak puts evenly spaced zeros in the spectrum, and so a trough in the cepstrum."""
     edges = cv2.Laplacian(cv2.GaussianBlur(grey, (0, 0), 0.6), -1) * np.outer(*map(np.hanning, grey.shape)) ** 0.5
     power = abs(np.fft.rfft2(edges)) ** 2
@@ -23,9 +23,18 @@ def _streak_px(grey: Floats) -> Floats:
     return np.tensordot([right, down], weights / (weights.sum() + 1e-12))
 
 
-def deblurred(grey: Floats) -> Floats:
+def smeared(grey: Floats, streak: Floats) -> Floats:
+    """As a shake with that streak, in pixels, would leave a sharp picture."""
+    reach = int(abs(streak).max() / 2) + 1
+    columns, rows = (reach + np.outer(streak, np.linspace(-0.5, 0.5, 40))).round().astype(int)
+    kernel = np.zeros((2 * reach + 1,) * 2, np.float32)
+    np.add.at(kernel, (rows, columns), 1 / len(rows))
+    return np.asarray(cv2.filter2D(grey, -1, kernel), np.float32)
+
+
+def deblurred(grey: Floats, streak: Floats) -> Floats:
     """By Wiener's filter. Brightnesses (height, width) are from 0 to 255."""
-    right, down = _streak_px(grey)
+    right, down = streak
     margin = round(LONGEST * np.hypot(*grey.shape)) + 1
     padded = np.pad(grey, margin, "reflect")
     rows, columns = np.fft.fftfreq(len(padded))[:, None], np.fft.rfftfreq(padded.shape[1])

@@ -10,9 +10,14 @@ from alleyfix.features.keypoints import Keypoints
 CONTRAST_THRESHOLD = 0.008
 
 
+def log_brightness(grey: Floats) -> Floats:
+    """In it, a wall has the same contrast in sun and in shade."""
+    return np.asarray(np.log(grey.clip(0) + (0.15 * grey.mean() + 2)))  # Enlarging a dark picture overshoots zero.
+
+
 def flatten_light(grey: Floats) -> Pixels:
-    """Log brightness, in which a wall has the same contrast in sun and in shade, spread over 8 bits."""
-    logs = np.log(grey.clip(0) + (0.15 * grey.mean() + 2))  # Enlarging a dark picture overshoots below zero.
+    """Log brightness, spread over 8 bits."""
+    logs = log_brightness(grey)
     low, high = np.percentile(logs[::4, ::4], (0.2, 99.8))
     spread: Pixels = ((logs - low) * (255 / max(high - low, 1.0))).clip(0, 255).astype(np.uint8)
     return spread

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from alleyfix.localisation import glance
 from alleyfix.localisation.search import LandmarkSearch, Layer, Search
 from alleyfix.localisation.walk_state import WalkState
@@ -28,7 +30,8 @@ def look(
     saved_s = min(state.timers.unswitched_s, options.search.switch_burst * options.search.seek_every_s)
     if saved_s < options.search.seek_every_s and (search.was_proven or search.is_clear(first)):
         others = []
-    used = [first]
+    used, is_new = [first], np.isinf(state.timers.unfixed_s)
+    is_eager = not search.was_proven and (is_new or search.is_dim) and state.timers.unproven_s < options.search.eager_s
     search.check_tracks(first)
     for layer in others if search.was_proven else ():
         if not search.is_ample:
@@ -41,6 +44,6 @@ def look(
                     search.check_tracks(layer)
                     used.append(layer)
                 if options.switches.landmarks:
-                    search.check_landmarks(layer, landmarks)
+                    search.check_landmarks(layer, landmarks, is_eager)
     check_zoom(search, first)
     return state.timed(unswitched_s=max(0.0, saved_s - options.search.seek_every_s * (len(used) > 1))), used

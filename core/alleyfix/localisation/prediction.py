@@ -67,11 +67,12 @@ def predict(before: WalkState, query: Query, site: Site, options: LocaliserOptio
     motion = Motion(elapsed_s, query.change_from(before.digest), walked_m)
     lens, is_same_camera = _lens(before, query, sensors.zoomed, options)
     tracks, particles = _moved(before, sensors, elapsed_s, site, options)
-    kept = np.exp(-elapsed_s / options.search.dim_memory_s)
+    timers = before.timers.later(elapsed_s)
+    kept = min(np.exp(-elapsed_s / options.search.dim_memory_s), before.timers.unbegun_s / timers.unbegun_s)
     sharpness = np.nan_to_num(kept * before.sharpness + (1 - kept) * query.sharpness, nan=query.sharpness)
     predicted = replace(
         before,
-        timers=replace(before.timers.later(elapsed_s), time_s=query.time_s, lag_s=lag_s),
+        timers=replace(timers, time_s=query.time_s, lag_s=lag_s),
         shape=query.shape,
         stated=before.stated if is_same_camera else query.camera.parameters,
         lens=lens,

@@ -43,6 +43,13 @@ class ProofOptions:
     # it that is left on a single wall, where most false poses lie.
     promise_an_inlier: float = 0.2
     flat_promise: float = 0.3
+    # Where the frame is compared with the survey's picture: the patches beyond chance for the whole of it to agree;
+    # the marks that a look-alike gives; and the proof of each further one. One surface may be a print of a hoarding,
+    # or paving from a mould, so only so many of its marks count.
+    whole_patches: int = 30
+    chance_marks: float = 1.5
+    proof_a_mark: float = 2.5
+    marks_a_surface: int = 5
     same_feature: float = 0.003  # In diagonals: one spot, found at two resolutions.
 
 
@@ -56,11 +63,14 @@ class Support:
     trust: float  # From 0 to 1: how far the fit goes beyond what one look-alike wall could give.
     depth: float  # From 0 to 1: the same, by its being on more than one wall alone.
     chance: float  # How many distinctive inliers a look-alike wall gives by chance, in a picture as sharp.
+    patches: float = 0.0  # Of the picture that agree with the survey's, beyond what a look-alike would give.
+    marks: float = 0.0  # The same, for those that no twin would have.
 
     def proof(self, options: ProofOptions) -> float:
         """How many of the inliers a twin wall would not explain."""
         leaked = self.chance + options.twin_leak * float((self.firm & ~self.distinctive).sum())
-        return max(0.0, self.trust * float((self.firm & self.distinctive).sum()) - leaked)
+        by_inliers = max(0.0, self.trust * float((self.firm & self.distinctive).sum()) - leaked)
+        return by_inliers + self.trust * options.proof_a_mark * self.marks
 
     @property
     def is_flat(self) -> bool:
@@ -69,12 +79,12 @@ class Support:
     def promise(self, tells_twins: bool, options: ProofOptions) -> float:
         """How likely the pose is to be right, short of proof. It ranks guesses, and never gives a position."""
         count = self.distinctive.sum() if tells_twins else options.promise_an_inlier * len(self.pixels)
-        return float(count * np.interp(self.depth, (0, 1), (options.flat_promise, 1)))
+        return float(count * np.interp(self.depth, (0, 1), (options.flat_promise, 1)) + self.patches)
 
     def is_generic(self, sharpness: float, options: ProofOptions) -> bool:
         """Tiles and shutters fit almost anywhere. Such a fit would keep a wrong track alive."""
         wanted = np.interp(sharpness, options.sharpness_ramp, options.least_distinctive)
-        return bool(len(self.pixels) < options.ample_inliers and self.distinctive.sum() < wanted)
+        return bool(len(self.pixels) < options.ample_inliers and self.distinctive.sum() < wanted and not self.marks)
 
     def may_carry(self, sigma_m: float, sharpness: float, options: ProofOptions) -> bool:
         """Whether it fits as well as a surveyed place would. Past the map's end, a few far windows still fit."""
@@ -133,9 +143,26 @@ def is_framed(inliers: Floats, found: Floats, predicted: Floats, scale: float, o
     return bool(is_small and (is_beyond.all(0).sum() >= 3 or is_beyond.any(0).all()))
 
 
-def beyond_one_wall(points_m: Floats, options: ProofOptions) -> float:
-    """From 0 to 1, by how many of the points (n, 2) lie off the line in plan that holds most. A twin is one wall."""
+def spans_picture(inliers: Floats, marks: Floats, area: float, options: ProofOptions) -> bool:
+    """Whether the two reach over more of a picture's area than a poster would. The outermost mark may be chance's."""
+    corners = np.vstack([_box(inliers, options), np.sort(marks, axis=0)[[1, -2]]])
+    return bool(np.ptp(corners, axis=0).prod() >= options.most_framed * area)
+
+
+def _off_one_wall(points_m: Floats, options: ProofOptions) -> int:
+    """How many of the points (n, 2) lie off the line in plan that holds most."""
     places = points_m @ np.array([1, 1j])
     starts, ends = places[np.random.default_rng(0).integers(len(places), size=(2, 48, 1))]
     across_m = abs(((places - starts) * np.exp(-1j * np.angle(ends - starts))).imag)
-    return float(np.interp((across_m > options.wall_depth_m).sum(1).min(), options.beyond_wall_ramp, (0, 1)))
+    return int((across_m > options.wall_depth_m).sum(1).min())
+
+
+def off_one_surface(points_m: Floats, options: ProofOptions) -> int:
+    """How many of the points (n, 3) lie off the wall or the ground that holds most."""
+    off_level = (abs(points_m[:, 2] - np.median(points_m[:, 2])) > options.wall_depth_m).sum()
+    return min(int(off_level), _off_one_wall(points_m[:, :2], options))
+
+
+def beyond_one_wall(points_m: Floats, options: ProofOptions) -> float:
+    """From 0 to 1, by how many of the points (n, 2) lie off the main wall. A twin is one wall."""
+    return float(np.interp(_off_one_wall(points_m, options), options.beyond_wall_ramp, (0, 1)))

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from alleyfix.arrays import Bools, Floats, Pixels, unit
-from alleyfix.features.deblur import deblurred
+from alleyfix.features.deblur import deblurred, streak_px
 from alleyfix.features.keypoints import Extractor
 from alleyfix.fixes import Advice, Hints
 from alleyfix.geometry.camera import Camera, in_diagonals
@@ -24,7 +24,6 @@ class QueryOptions:
     features_a_pixel: float = 0.0095  # The most that are kept.
     blank_contrast: float = 0.01  # Of the mean brightness. A finger or a pocket has less.
     dark_level: float = 30.0  # Of 255.
-    hopeless: float = 0.3  # Below this sharpness, a frame is seldom recognised without a track to say where.
     blurred: float = 0.45  # Below this sharpness, signs cannot be read.
     shaken: float = 0.62  # Below this sharpness, deblurring gains more than it adds in noise,
     restored_diagonal_px: int = 600  # at this size.
@@ -80,8 +79,22 @@ class Query:
         return grey(self.pixels).astype(np.float32)
 
     @cached_property
+    def _shaken(self) -> Floats:
+        return self._resized(self._whole, self.options.restored_diagonal_px)
+
+    @cached_property
+    def streak(self) -> Floats:
+        """Right and down, in diagonals: how far shake has smeared each point."""
+        is_shaken = not self.is_blank and self.sharpness < self.options.shaken
+        return streak_px(self._shaken) / self.options.restored_diagonal_px if is_shaken else np.zeros(2)
+
+    @cached_property
     def _restored(self) -> Floats:
-        return deblurred(self._resized(self._whole, self.options.restored_diagonal_px))
+        return deblurred(self._shaken, self.streak * self.options.restored_diagonal_px)
+
+    def small(self, diagonal_px: int) -> Floats:
+        """The brightnesses, at no more than the size that quality is judged at."""
+        return self._resized(self._grey, diagonal_px)
 
     def _resized(self, grey: Floats, diagonal_px: int) -> Floats:
         size = [max(8, round(side * diagonal_px / np.hypot(*self.size))) for side in self.size]
@@ -97,10 +110,10 @@ class Query:
         """Found once for each extractor and resolution. With `restore`, a shaken frame is first deblurred."""
         if (extractor, diagonal_px) not in self._found:
             with timed("features"):
-                if restore and not self.is_blank and self.sharpness < self.options.shaken:
+                if restore and self.streak.any():
                     picture = self._resized(self._restored, diagonal_px)
                 elif diagonal_px == (judged_px := self.options.judged_diagonal_px) or diagonal_px <= 0.6 * judged_px:
-                    picture = self._resized(self._grey, diagonal_px)  # Between those, shrinking twice blurs it.
+                    picture = self.small(diagonal_px)  # Between those, shrinking twice blurs it.
                 else:
                     picture = self._resized(self._whole, diagonal_px)
                 limit = round(self.options.features_a_pixel * picture.size)

@@ -18,7 +18,7 @@ from alleyfix.localisation.odometer import Odometer
 from alleyfix.localisation.options import LocaliserOptions
 from alleyfix.localisation.query import Query, QueryFeatures
 from alleyfix.localisation.tracker import Measurement, Strength, Track
-from alleyfix.localisation.verification import POSTER, Hypothesis, VerificationOptions, verify
+from alleyfix.localisation.verification import POSTER, Hypothesis, VerificationOptions, compared, verify
 from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.geometry import Geometry
 from alleyfix.maps.site import Site
@@ -109,10 +109,19 @@ class Search:
         trials = options.pose.ransac_trials * (own.persistence if self.was_proven else 1)
         return replace(options, frames=own.poor_frames, pose=replace(options.pose, ransac_trials=trials))
 
+    def _wants_comparing(self, found: Hypothesis) -> bool:
+        """With the survey's picture: in dim light or with no track, if the inliers leave the place in doubt."""
+        rivals = (each for each in self.found if self.are_rivals(found, each))
+        is_open = all(self.proof(each) < self.options.tracker.overruling for each in [found, *rivals])
+        is_possible = found.fault in ("", POSTER) and len(found.inliers) >= self.options.search.compared_inliers
+        return (self.is_dim or not (self.was_proven or self.is_glance)) and is_possible and is_open
+
     def _verified(self, layer: Layer, candidate: Candidate, features: QueryFeatures) -> Hypothesis | None:
         options = self._verification
         if not (found := verify(self.site, layer.cloud, features, candidate, self.lens, options)):
             return None
+        if self._wants_comparing(found):
+            found = compared(self.site, self.query, found, options)
         if not self.options.switches.twins:
             plain = replace(found.support, distinctive=np.ones(len(found.inliers), bool), trust=1.0)
             found = replace(found, support=plain)
@@ -165,15 +174,21 @@ class Search:
         tried = self._tried.setdefault(layer, [])
         self.check(layer, islice(candidates.distinct(wanted, tried, self.options.candidates), most))
 
-    def check_landmarks(self, layer: Layer, search: LandmarkSearch) -> None:
-        """And the best places that another layer has found, so that this one meets the same rivals."""
+    def check_landmarks(self, layer: Layer, search: LandmarkSearch, is_eager: bool = False) -> None:
+        """And the best places that another layer has found, so that this one meets the same rivals.
+
+        An eager search goes on down the votes until a place is proven.
+        """
         others = [self.candidate_at(each) for each in self.hypotheses() if each.cloud is not layer.cloud]
         self.check_new(layer, others, 2)
         if len((features := self.features(layer)).vectors):
             rays, found = self.lens.camera.rays(features.pixels), search(layer.cloud.landmark_set, features.vectors)
-            is_hard = not (self.is_sharp or self.was_proven) and self.query.sharpness > self.query.options.hopeless
             voted = candidates.by_landmarks(self.site, layer.cloud, rays, *found, self.options.candidates)
-            self.check_new(layer, voted, self.options.search.landmark_candidates[is_hard])
+            always, at_most = self.options.search.landmark_candidates
+            self.check_new(layer, voted, always)
+            for _ in range(always, at_most if is_eager else 0):
+                if all(self.proof(each) < self.options.tracker.proven for each in self.found):
+                    self.check_new(layer, voted, 1)
 
     def candidate_at(self, found: Hypothesis) -> Candidate:
         return Candidate(

@@ -1,6 +1,6 @@
 """Checking a candidate against the map's 3D points."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,9 +10,18 @@ from alleyfix.features.keypoints import as_vectors
 from alleyfix.features.matching import best_of_each, match_points
 from alleyfix.geometry.lens import Lens
 from alleyfix.geometry.pose import Matches, PoseOptions, Solution, solve
+from alleyfix.localisation.agreement import AgreementOptions, agreement_of
 from alleyfix.localisation.candidates import Candidate
-from alleyfix.localisation.proof import ProofOptions, Support, beyond_one_wall, is_framed, trust_in
-from alleyfix.localisation.query import QueryFeatures
+from alleyfix.localisation.proof import (
+    ProofOptions,
+    Support,
+    beyond_one_wall,
+    is_framed,
+    off_one_surface,
+    spans_picture,
+    trust_in,
+)
+from alleyfix.localisation.query import Query, QueryFeatures
 from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.pieces import Observations
 from alleyfix.maps.site import Site
@@ -41,6 +50,7 @@ class VerificationOptions:
     max_tilt_deg: float = 60.0
     pose: PoseOptions = PoseOptions()
     proof: ProofOptions = ProofOptions()
+    agreement: AgreementOptions = AgreementOptions()
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,7 @@ class Hypothesis:
     frames: Ints  # The surveyed frame that each comes from.
     support: Support
     fault: str = ""
+    is_framed: bool = False  # Whether the fit stops short of the picture's sides.
 
     @property
     def position_m(self) -> Floats:
@@ -159,4 +170,24 @@ def verify(
     place = _place(site, solution.pose.centre_m, candidate, options)
     is_poster = framed and fits.sum() >= options.proof.ample_inliers  # Fewer may lie in the middle by chance.
     fault = POSTER if is_poster else _fault(site, place, solution, options)
-    return Hypothesis(cloud, matches, solution, place, seen[np.flatnonzero(fits)], frames[fits], support, fault)
+    return Hypothesis(cloud, matches, solution, place, seen[np.flatnonzero(fits)], frames[fits], support, fault, framed)
+
+
+def compared(site: Site, query: Query, found: Hypothesis, options: VerificationOptions) -> Hypothesis:
+    """With the support that the rest of the picture gives it, against the nearest picture that it has inliers in."""
+    pose, frames, own = found.solution.pose, np.unique(found.frames), options.proof
+    frame = frames[np.linalg.norm(site.version.frames["position_m"][frames] - pose.centre_m, axis=1).argmin()]
+    with timed("agreement"):
+        seen = agreement_of(query, site.version, int(frame), pose, options.agreement)
+    found, area = (
+        replace(found, support=replace(found.support, patches=seen.patches)),
+        1 / (query.shape + 1 / query.shape),
+    )
+    whole = min(1.0, seen.patches / own.whole_patches)
+    if whole * len(seen.pixels) <= own.chance_marks:
+        return found
+    if found.is_framed and not spans_picture(found.support.pixels, seen.pixels, area, own):
+        return found
+    marks = min(whole * len(seen.pixels), own.marks_a_surface + off_one_surface(seen.points_m, own))
+    support = replace(found.support, marks=marks - own.chance_marks, trust=max(found.support.trust, whole))
+    return replace(found, support=support, is_framed=False, fault=_fault(site, found.place, found.solution, options))

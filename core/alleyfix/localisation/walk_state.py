@@ -20,6 +20,7 @@ from alleyfix.localisation.tracker import Track
 class Timers:
     time_s: float = np.nan  # The last frame's, on its own clock,
     lag_s: float = 0.0  # which has fallen this far behind the server's.
+    unbegun_s: float = 0.0  # Since the walk began.
     unfixed_s: float = np.inf  # Since the last fix.
     unread_s: float = np.inf  # Since a whole frame was read for signs.
     unchecked_s: float = np.inf  # Since the signs that the map expects were looked for.
