@@ -43,7 +43,7 @@ def surveyed(folder, eyes, points, steps, vectors, rng):
 
     write_features((table(*each) for each in enumerate(eyes)), folder)
     features = Features(folder, 128)
-    match_walks(features, [range(len(eyes))], (), Reporter(), folder, options=OPTIONS)
+    match_walks(features, [range(len(eyes))], Reporter(), folder, options=OPTIONS)
     return features, Matched.load(folder).pairs
 
 
@@ -95,6 +95,7 @@ def test_the_scale_is_carried_through_a_turn_on_the_spot(jump):
     turns = rotation_from(np.outer(cameras >= 20, [90, 0, 0]))
     firsts = np.r_[0:18, 20:38].repeat(40)
     sights = rng.uniform([-1.5, -2, 2.5], [1.5, 1.5, 3.5], (len(firsts), 3))
+    sights[::2, 1] = 1.5  # The ground.
     points = eyes[firsts] + np.einsum("nij,nj->ni", turns[firsts], sights)
     seen = np.zeros(3 * len(points), OBSERVATION)
     seen["point"], seen["camera"] = np.arange(len(points)).repeat(3), (firsts[:, None] + np.arange(3)).ravel()

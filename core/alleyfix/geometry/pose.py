@@ -24,9 +24,9 @@ class PoseOptions:
     inlier_sigmas: float = 3.0  # Of a match's own deviation.
     most_widening: float = 2.0  # Of that deviation, by its point's own.
     ransac_error: tuple[float, float] = (0.008, 0.016)  # In diagonals: for a lens that is known, and one that is not.
-    ransac_trials: int = 2500  # Enough where an eighth of the matches are right.
-    quick_matches: int = 120  # With a known lens the first so many are tried alone, and do if a third of them fit.
-    focal_matches: int = 300  # The first so many are enough to guess a focal length from.
+    # RANSAC is given only the most alike matches, of which more are right, and tries enough for a sixth of those to be.
+    ransac_matches: int = 140
+    ransac_trials: int = 1000
     # The robust loss narrows through these multiples of a match's deviation. A wrong lens still fits a part of the
     # picture, and a wide loss lets the fit spread from there.
     near_slack: tuple[float, ...] = (2, 1.5, 1, 1)
@@ -236,18 +236,12 @@ def _cost(fit: Fit, options: PoseOptions) -> float:
 def _fits(matches: Matches, lens: Lens, options: PoseOptions) -> list[Fit]:
     """One for each kind of lens; none if no pose fits."""
     kinds, settled = list(zip(lens.means, lens.covariances, strict=True)), lens.is_settled(options.lens)
-    start = None
-    if settled and len(matches.pixels) > options.quick_matches:
-        quick = replace(options, min_inliers=options.quick_matches // 3, ransac_trials=options.ransac_trials // 8)
-        start = _ransac(matches.first(options.quick_matches), lens.camera, options.ransac_error[0], False, quick)
-    if not (start := start or _ransac(matches, lens.camera, options.ransac_error[not settled], False, options)):
+    best = matches.first(options.ransac_matches)
+    if not (start := _ransac(best, lens.camera, options.ransac_error[not settled], False, options)):
         return []
     if settled:
         return [refine(start, matches, *kind, options.near_slack, options) for kind in kinds]
-    starts = filter(
-        None,
-        [start, _ransac(matches.first(options.focal_matches), lens.camera, options.ransac_error[0], True, options)],
-    )
+    starts = filter(None, [start, _ransac(best, lens.camera, options.ransac_error[0], True, options)])
     tried = [refine(each, matches, *kinds[0], options.far_slack, options) for each in starts]
     fits = [min(tried, key=lambda fit: _cost(fit, options) - fit.prior_log)]
     if len(kinds) > 1:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from alleyfix.arrays import Ints, Records
 from alleyfix.earth.geodesy import turn_deg
 from alleyfix.fixes import Attitude
 from alleyfix.localisation.retrieval import REPORTED_MATCHES, Neighbours
@@ -19,11 +20,14 @@ def supporting_views(site: Site, hypothesis: Hypothesis) -> Neighbours:
     """The nearest views that face a pose's way, with the share of its points that each frame sees."""
     version, (places, walks_m) = site.version, site.around(hypothesis.place)
     views, shares = list[int](), []
-    fitted = set(hypothesis.inliers.points["id"].tolist())
+    fitted = np.sort(hypothesis.inliers.points["id"])
+
+    def rows_fitted(points: Records) -> Ints:
+        return np.flatnonzero(fitted.take(np.searchsorted(fitted, points["id"]), mode="clip") == points["id"])
+
     for place in places[walks_m.argsort()].tolist():
         if len(views) < REPORTED_MATCHES and (own := site.views_of(place)):
             views.append(own[int(abs(turn_deg(hypothesis.heading_deg, version.view_headings_deg[own])).argmin())])
-            seen = hypothesis.cloud.observations(place).points["id"].tolist()
-            shares.append(len(fitted.intersection(seen)) / len(fitted))
+            shares.append(len(hypothesis.cloud.observations(place, rows_fitted)) / len(fitted))
     order = np.argsort(shares)[::-1]
     return Neighbours(np.array(views, int)[order], np.array(shares)[order])

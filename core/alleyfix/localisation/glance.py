@@ -32,7 +32,7 @@ def settles(search: Search, layer: Layer) -> bool:
 def is_astray(search: Search, timers: Timers) -> bool:
     """Whether the walker seems to be off the map, and was searched for a short while ago."""
     options = search.options.glance
-    is_off = timers.unproven_s >= options.astray_s and not (search.was_proven or search.is_dim)
+    is_off = timers.unproven_s >= options.astray_s[not search.is_new] and not search.is_dim
     return is_off and timers.unsearched_s < min(options.longest_s, options.search_share * timers.unproven_s)
 
 

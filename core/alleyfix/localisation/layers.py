@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from alleyfix.localisation import glance
 from alleyfix.localisation.search import LandmarkSearch, Layer, Search
 from alleyfix.localisation.walk_state import WalkState
@@ -21,29 +19,34 @@ def look(
     state = state if search.was_proven else state.timed(unlost_s=0.0)
     if glance.is_due(search, state.timers) and glance.settles(search, first):
         return state, [first]
-    if options.switches.landmarks and not state.run.proof and glance.is_astray(search, state.timers):
+    is_astray = options.switches.landmarks and not state.run.proof and glance.is_astray(search, state.timers)
+    if is_astray and not search.was_proven:
         if state.timers.unseen_s < options.glance.every_s:
             return state, []
         if not glance.finds_proof(search, first, landmarks):
             return state.timed(unseen_s=0.0), []
-    state = state.timed(unseen_s=0.0, unsearched_s=0.0)
-    saved_s = min(state.timers.unswitched_s, options.search.switch_burst * options.search.seek_every_s)
-    if saved_s < options.search.seek_every_s and (search.was_proven or search.is_clear(first)):
+        is_astray = False
+    saved_s = min(state.timers.unswitched_s, options.search.switch_burst * options.search.switch_every_s)
+    if saved_s < options.search.switch_every_s and (search.was_proven or search.is_clear(first)):
         others = []
-    used, is_new = [first], np.isinf(state.timers.unfixed_s)
-    is_eager = not search.was_proven and (is_new or search.is_dim) and state.timers.unproven_s < options.search.eager_s
+    used = [first]
     search.check_tracks(first)
     for layer in others if search.was_proven else ():
-        if not search.is_ample:
+        if not (search.is_ample or (is_astray and search.is_clear(first))):
             search.check_tracks(layer)
             used.append(layer)
-    if not (search.was_proven and search.settled):  # A track is never first proven without a search for its rivals.
+    # A track is never first proven without a search for its rivals.
+    if not (search.was_proven and (search.settled or is_astray)):
+        is_eager = not search.was_proven and state.timers.unproven_s < options.search.eager_s
         for layer in (first, *others):
             if layer is first or not search.is_ample:
                 if layer not in used:
                     search.check_tracks(layer)
                     used.append(layer)
                 if options.switches.landmarks:
-                    search.check_landmarks(layer, landmarks, is_eager)
+                    search.check_landmarks(
+                        layer, landmarks, is_eager and (search.is_dim or (search.is_new and layer is first))
+                    )
     check_zoom(search, first)
-    return state.timed(unswitched_s=max(0.0, saved_s - options.search.seek_every_s * (len(used) > 1))), used
+    state = state if is_astray else state.timed(unseen_s=0.0, unsearched_s=0.0)
+    return state.timed(unswitched_s=max(0.0, saved_s - options.search.switch_every_s * (len(used) > 1))), used

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Protocol
 
 import numpy as np
@@ -76,7 +77,8 @@ class Localiser:
         state, motion = prediction.predict(
             state if options.switches.sequence else WalkState(), query, self.site, options
         )
-        outcome = Outcome(query, motion, state, state.belief)
+        prior = cache(partial(place_filter.predict, state.belief, self.site, motion, options=options.filter))
+        outcome = Outcome(query, motion, state, prior)
         if self._has_points:
             self._by_points(outcome)
         else:
@@ -101,15 +103,14 @@ class Localiser:
         """Most frames are settled where their track expects them, and need neither the index nor the encoder."""
         site, options, query, state = self.site, self.options, outcome.query, outcome.state
         lens = state.lens or Lens.prior(query.camera, state.shape, options.verification.pose.lens)
+        is_new = bool(np.isinf(state.timers.unfixed_s))
         search = outcome.search = Search(
-            site, query, lens, options, state.tracks, outcome.motion.change, state.odometer, state.sharpness
+            site, query, lens, options, state.tracks, outcome.motion.change, state.odometer, state.sharpness, is_new
         )
         outcome.state, used = layers.look(search, state, self.layers, self.retrieval.landmarks)
         is_clear = not search.followed() and (not used or search.is_clear(used[0]))
-        is_adrift = is_clear and state.timers.unfixed_s > options.search.adrift_s and not state.run.proof
-        is_sought = options.switches.landmarks and state.timers.unsought_s < options.search.seek_every_s
-        if not used or (is_adrift and is_sought):
-            outcome.peaks = self._peaks(place_filter.pruned(state.belief, options=options.filter))
+        if not search.followed() and outcome.state.timers.unsearched_s:
+            outcome.peaks = self._peaks(place_filter.pruned(outcome.prior(), options=options.filter))
         elif not search.followed():
             neighbours, heading_deg = self._by_retrieval(outcome), search.sensed_heading_deg
             favoured = [
@@ -128,7 +129,7 @@ class Localiser:
             else state.layer
         )
         outcome.state = replace(outcome.state, tracks=tuple(tracks), lens=search.next_lens(), layer=name)
-        if search.followed() or any(map(search.proof, search.hypotheses())):
+        if search.followed() or any(search.proof(each) >= options.glance.hopeful_proof for each in search.hypotheses()):
             outcome.state = outcome.state.timed(unproven_s=0.0)
         # A clear picture that fits nothing here means that the walker is somewhere else.
         may_coast = not (options.switches.quality and is_clear)
@@ -140,7 +141,7 @@ class Localiser:
         """Weigh the belief by the views that look like the frame, and by its signs if that leaves doubt."""
         site, options, query = self.site, self.options, outcome.query
         neighbours = outcome.neighbours = self.retrieval.nearest(query.pixels, options.search.neighbours)
-        outcome.state, weight = outcome.state.timed(unsought_s=0.0), self._weight(outcome)
+        weight = self._weight(outcome)
         self._believe(outcome, evidence_of(site, neighbours, (), query.hints, weight, options=options.evidence))
         in_doubt = not outcome.search.was_proven if outcome.search else outcome.peaks[0].chance < options.verdict.sure
         is_due = outcome.state.timers.unread_s >= options.search.read_every_s
@@ -174,7 +175,7 @@ class Localiser:
     def _remember(self, outcome: Outcome) -> None:
         """What a position teaches the rest of the state. Only a new picture can narrow its radius."""
         options, state, verdict = self.options, outcome.state, outcome.verdict
-        is_fixed, belief = verdict.state == State.FIXED, place_filter.pruned(state.belief, options=options.filter)
+        is_fixed = verdict.state == State.FIXED
         if verdict.radius_m is not None:
             is_new = is_fixed and outcome.motion.change > options.verdict.same_picture
             radius_m = verdict.radius_m if is_new else max(verdict.radius_m, state.radius_m)
@@ -187,6 +188,8 @@ class Localiser:
             if sensors.zoomed != 1 and outcome.search.focal_surprise(followed) > options.odometer.zoom_error:
                 sensors = replace(sensors, trusts_zoom=False)
             state = replace(state, odometer=sensors)
+        else:
+            belief = state.belief if outcome.evidence else place_filter.pruned(outcome.prior(), options=options.filter)
         outcome.state = replace(state.timed(unfixed_s=0.0) if is_fixed else state, belief=belief)
 
     def _weight(self, outcome: Outcome) -> float:
@@ -194,7 +197,7 @@ class Localiser:
         return max(outcome.motion.change, 0.02) * (outcome.query.weight if self.options.switches.quality else 1.0)
 
     def _believe(self, outcome: Outcome, evidence: Evidence) -> None:
-        belief = place_filter.update(outcome.prior, evidence, options=self.options.filter)
+        belief = place_filter.update(outcome.prior(), evidence, options=self.options.filter)
         outcome.state = replace(outcome.state, belief=belief)
         outcome.evidence, outcome.peaks = evidence, self._peaks(belief)
 

@@ -27,7 +27,8 @@ class SearchOptions:
     dim_sharpness: float = 0.72  # Those frames are less sharp than this if the light is dim.
     poor_frames: int = 9  # The surveyed frames that a blurred picture in dim light is matched with,
     persistence: int = 3  # and how many times as long RANSAC goes on for it, if it has a track.
-    compared_inliers: int = 10  # A pose with fewer is too vague to draw the map from.
+    compared_inliers: int = 10  # A pose with fewer is too vague to draw the map from,
+    compared_share: float = 0.45  # and one with under this share of another's is seldom right.
     easy_inliers: int = 80  # After a frame with this many, the next is first sought
     ahead_deg: float = 60.0  # only this far to either side of its heading.
     fading_proof: float = 40.0  # A track with less wants a pose with proof of its own.
@@ -42,8 +43,7 @@ class SearchOptions:
     overwhelming: float = 150.0  # No look-alike gives this much proof, so the other places need no checking.
     peak_spacings: float = 5.0  # The width of one place, in the map's steps.
     read_every_s: float = 3.0  # Reading signs costs several frames.
-    adrift_s: float = 2.0  # With no fix for this long, and clear pictures,
-    seek_every_s: float = 1.4  # the views are searched only this often. So are a map's other layers,
+    switch_every_s: float = 1.4  # A map's other layers are tried only this often,
     switch_burst: int = 4  # but for this many frames running after a calm spell.
     stride_m: float = 0.7  # For a step counter.
     max_north_error_deg: float = 30.0  # A map that knows north less well gives no heading.
@@ -61,9 +61,11 @@ class GlanceOptions:
     matches: int = 150  # The most alike so many are used.
     inliers: int = 25  # That the pose needs, besides some proof of its own,
     sigma_m: float = 0.15  # and its largest deviation.
-    # A walker whom nothing has proved for this long, in good light, is most likely off the map. The frames then get a
-    # glance only so often, and a full search after this share of that time, up to a limit.
-    astray_s: float = 3.0
+    # A walker whom nothing has proved for this long, in good light, is most likely off the map: at a walk's start, and
+    # after a fix. The whole site is then searched only after a share of that time, up to a limit. In between, a proven
+    # track is still sought, and with none the landmarks get a glance now and then.
+    astray_s: tuple[float, float] = (3.0, 1.2)
+    hopeful_proof: float = 5.0  # A look-alike seldom gives this much, so it starts that time afresh.
     every_s: float = 0.9
     search_share: float = 0.5
     longest_s: float = 4.0

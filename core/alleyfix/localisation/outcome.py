@@ -1,6 +1,6 @@
 """One frame on its way through the localiser."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from alleyfix.fixes import State
@@ -23,7 +23,7 @@ class Outcome:
     query: Query
     motion: Motion
     state: WalkState
-    prior: Belief  # The state's, before this frame's evidence.
+    prior: Callable[[], Belief]  # The state's, carried to this frame.
     verdict: Verdict = Verdict(State.LOST, ())
     search: Search | None = None  # If the map has 3D points.
     neighbours: Neighbours | None = None  # If the views were searched.

@@ -1,4 +1,7 @@
-"""A walk's state as it is expected to be at the next frame, before that is looked at."""
+"""A walk's state as it is expected to be at the next frame, before that is looked at.
+
+The sequence filter's belief is left as it was: most frames are fixed without it.
+"""
 
 from dataclasses import replace
 
@@ -6,7 +9,7 @@ import numpy as np
 
 from alleyfix.earth.geodesy import turn_deg
 from alleyfix.geometry.lens import Lens
-from alleyfix.localisation import odometer, place_filter, reckoning, runs, tracker
+from alleyfix.localisation import odometer, reckoning, runs, tracker
 from alleyfix.localisation.options import LocaliserOptions
 from alleyfix.localisation.place_filter import Motion
 from alleyfix.localisation.query import Query
@@ -77,7 +80,6 @@ def predict(before: WalkState, query: Query, site: Site, options: LocaliserOptio
         stated=before.stated if is_same_camera else query.camera.parameters,
         lens=lens,
         odometer=sensors,
-        belief=place_filter.predict(before.belief, site, motion, options=options.filter),
         tracks=tuple(tracks),
         reckoning=particles,
         run=runs.predict(before.run, elapsed_s, options.run),

@@ -147,8 +147,9 @@ class Query:
         fine, coarse = (cv2.GaussianBlur(self._grey, (0, 0), sigma) for sigma in (0.7, 2.5))
         ratios = []
         for down, right in ((0, 1), (1, 0), (1, 1), (1, -1)):
-            steps = [(np.roll(each, (down, right), (0, 1)) - each)[2:-2, 2:-2] for each in (fine, coarse)]
-            sizes = [np.square(np.square(each)).mean() ** 0.25 for each in steps]
+            shifted = np.s_[2 - down : -2 - down, 2 - right : -2 - right]
+            steps = (cv2.subtract(each[shifted], each[2:-2, 2:-2]) for each in (fine, coarse))
+            sizes = [(cv2.norm(cv2.multiply(each, each)) / each.size**0.5) ** 0.5 for each in steps]
             ratios.append(sizes[0] / (sizes[1] + 1e-6))
         return float(np.clip((min(ratios) - 1) / 1.2, 0, 1))
 

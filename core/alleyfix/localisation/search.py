@@ -50,6 +50,7 @@ class Search:
     change: float = 1.0  # How new the picture is, from 0 to 1.
     odometer: Odometer = Odometer()
     usual_sharpness: float = 1.0  # Of the walk's last frames.
+    is_new: bool = False  # Whether it is of a walk that has had no fix yet.
     is_glance: bool = False
     rejected: list[Hypothesis] = field(default_factory=list)
     found: list[Hypothesis] = field(default_factory=list)
@@ -110,11 +111,13 @@ class Search:
         return replace(options, frames=own.poor_frames, pose=replace(options.pose, ransac_trials=trials))
 
     def _wants_comparing(self, found: Hypothesis) -> bool:
-        """With the survey's picture: in dim light or with no track, if the inliers leave the place in doubt."""
+        """With the survey's picture: in dim light or at a walk's start, if the inliers leave the place in doubt."""
         rivals = (each for each in self.found if self.are_rivals(found, each))
         is_open = all(self.proof(each) < self.options.tracker.overruling for each in [found, *rivals])
         is_possible = found.fault in ("", POSTER) and len(found.inliers) >= self.options.search.compared_inliers
-        return (self.is_dim or not (self.was_proven or self.is_glance)) and is_possible and is_open
+        own = (len(each.inliers) for each in [*self.found, *self.rejected] if each.cloud is found.cloud)
+        is_likely = len(found.inliers) >= self.options.search.compared_share * max(own, default=0)
+        return (self.is_dim or self.is_new) and not self.is_glance and is_possible and is_open and is_likely
 
     def _verified(self, layer: Layer, candidate: Candidate, features: QueryFeatures) -> Hypothesis | None:
         options = self._verification
@@ -160,9 +163,7 @@ class Search:
         self.check(layer, [track.candidate for track in followed])
 
     def afresh(self, lens: Lens) -> "Search":
-        return Search(
-            self.site, self.query, lens, self.options, self.before, self.change, self.odometer, self.usual_sharpness
-        )
+        return replace(self, lens=lens, rejected=[], found=[], _tried={})
 
     def adopt(self, other: "Search") -> None:
         """Take its lens and its poses, and forget those that were found under this one's."""

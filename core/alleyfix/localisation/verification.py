@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from alleyfix.arrays import Floats, Ints
-from alleyfix.earth.geodesy import turn_deg
+from alleyfix.arrays import Floats, Ints, Records
 from alleyfix.features.keypoints import as_vectors
 from alleyfix.features.matching import best_of_each, match_points
 from alleyfix.geometry.lens import Lens
@@ -80,13 +79,14 @@ def _in_view(site: Site, cloud: Cloud, candidate: Candidate, options: Verificati
     """By surveyed frame, what the camera might see."""
     places, _ = site.around(site.nearest(candidate.position_m, candidate.level_m)[0])
     places = places[np.argsort(np.linalg.norm(site.places_m[places] - candidate.position_m, axis=1))[: options.frames]]
-    in_view = {}
-    for place in places.tolist():
-        seen = cloud.observations(place)
-        east, north = (seen.points["position_m"][:, :2] - candidate.position_m).T
-        turns_deg = turn_deg(candidate.heading_deg, np.degrees(np.arctan2(east, north)))
-        in_view[place] = seen[np.flatnonzero(~(abs(turns_deg) > candidate.spread_deg))]
-    return in_view
+    ahead = np.array([np.sin(heading := np.radians(candidate.heading_deg)), np.cos(heading)])
+
+    def rows_ahead(points: Records) -> Ints:
+        east_m, north_m = (points["position_m"][:, axis] - candidate.position_m[axis] for axis in (0, 1))
+        least = np.cos(np.radians(min(candidate.spread_deg, 180))) * np.hypot(east_m, north_m)
+        return np.flatnonzero(~(east_m * ahead[0] + north_m * ahead[1] < least))
+
+    return {place: cloud.observations(place, rows_ahead) for place in places.tolist()}
 
 
 def _matched(

@@ -14,6 +14,12 @@ from alleyfix.maps.pieces import PIECES, Observations, Piece, pixels_of, summed,
 
 OPEN_PIECES = 16  # Each holds four file descriptors, of which a process may have as few as 256.
 
+Choice = Callable[[Records], Ints]  # From a frame's points to the rows of some.
+
+
+def every_point(points: Records) -> Ints:
+    return np.arange(len(points))
+
 
 def mapped(path: Path) -> Records:
     """Read-only."""
@@ -55,8 +61,8 @@ class Cloud:
     def point_count(self) -> int:
         return int(self.piece_starts[-1, 1])
 
-    def observations(self, frame: int) -> Observations:
-        """Only the frame's own piece is read."""
+    def observations(self, frame: int, wanted: Choice = every_point) -> Observations:
+        """Only the frame's own piece is read, and only the `wanted` points are unpacked."""
         number = int(np.searchsorted(self.piece_starts[:, 0], frame, "right")) - 1
         if not self.pieces[number].points:
             return Observations.none(self.model.width)
@@ -65,12 +71,14 @@ class Cloud:
             self._tables(self.pieces[number]),
         )
         seen = table[own := slice(starts[frame - first_frame], starts[frame - first_frame + 1])]
+        rows = wanted(records := points.take(seen["point"]))
+        seen, stored = seen.take(rows), descriptors[own] if self.pieces[number].by_observation else None
         return Observations(
             first_point + seen["point"],
-            points.take(seen["point"]),
+            records.take(rows),
             pixels_of(seen),
             seen["sigma_rad"].astype(np.float32),
-            descriptors[own] if self.pieces[number].by_observation else unpacked(descriptors.take(seen["point"], 0)),
+            unpacked(descriptors.take(seen["point"], 0)) if stored is None else stored.take(rows, 0),
         )
 
     def descriptors(self) -> Iterator[Records]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.recfunctions import assign_fields_by_name
 
 from alleyfix.arrays import Ints, Records
-from alleyfix.maps.cloud import Cloud
+from alleyfix.maps.cloud import Choice, Cloud, every_point
 from alleyfix.maps.manifest import FRAME, LANDMARK, LANDMARKS, FeatureSet
 from alleyfix.maps.pieces import POINT, Observations, Piece
 from alleyfix.maps.version import MapVersion
@@ -36,13 +36,14 @@ class _Cloud(Cloud):
         )
         self.pieces = [Piece(len(self._starts) - 1, len(self._points_m), by_observation=True)]
 
-    def observations(self, frame: int) -> Observations:
+    def observations(self, frame: int, wanted: Choice = every_point) -> Observations:
         seen = self._sightings[self._starts[frame] : self._starts[frame + 1]]
         points, sigmas_rad = np.zeros(len(seen), POINT), np.hypot(0.35 / FOCAL_PX, 0.06 * seen["size_rad"])
         points["id"], points["position_m"] = seen["point"], self._points_m[seen["point"]]
         points["misfit_rad"] = 0.25 / FOCAL_PX  # Usual for its panoramas.
         descriptors = (seen["descriptor"] >> 1).view(np.int8)  # They were stored without a sign.
-        return Observations(seen["point"].astype(int), points, np.full((len(seen), 2), np.nan), sigmas_rad, descriptors)
+        pixels = np.full((len(seen), 2), np.nan)
+        return Observations(seen["point"].astype(int), points, pixels, sigmas_rad, descriptors)[wanted(points)]
 
     def landmarks(self, rows: Ints) -> Records:
         stored = super().landmarks(rows)

@@ -1,13 +1,16 @@
 """Carrying the scale through a turn on the spot.
 
 A flat camera that turns without moving sees no point from both legs of the walk, so the pictures leave the second leg's
-scale open. But it is held at one height throughout, and the lowest points of each leg show that height.
+scale open. But it is held at one height throughout, and the ground under each leg shows that height.
 """
 
-import numpy as np
+from dataclasses import replace
 
-from alleyfix.arrays import Floats, Ints, unit
-from alleyfix_ingest.sfm.model import Model
+import numpy as np
+from scipy.spatial import KDTree
+
+from alleyfix.arrays import Bools, Floats, Ints, unit
+from alleyfix_ingest.sfm.model import OBSERVATION, Model
 from alleyfix_ingest.sfm.options import HingeOptions
 from alleyfix_ingest.sfm.tracks import parallax_deg
 
@@ -37,18 +40,24 @@ def _hinges(model: Model, options: HingeOptions) -> list[Ints]:
     ]
 
 
+def _height(model: Model, leg: slice, is_firm: Bools, options: HingeOptions) -> float:
+    """Of a leg's cameras, above the ground that they pass over. 0 if too little of that shows."""
+    seen, centres = model.observations, model.centres[leg]
+    own = np.unique(seen["point"][(seen["camera"] >= leg.start) & (seen["camera"] < leg.stop)])
+    points, up = model.points[own[is_firm[own]]], vertical(model.world_from_cam[leg], centres)
+    in_plan = np.eye(3) - np.outer(up, up)
+    gaps, nearest = KDTree(centres @ in_plan).query(points @ in_plan)
+    drops = (centres[nearest] - points) @ up
+    underfoot = drops[gaps < options.underfoot * drops]
+    return float(np.median(underfoot)) if len(underfoot) >= options.least_underfoot else 0.0
+
+
 def _units(model: Model, legs: list[slice], options: HingeOptions) -> Floats:
     """Each leg's usual step, in its own scale. A leg whose ground does not show goes by its pace."""
-    is_firm = (parallax_deg(model) > options.parallax_deg)[model.observations["point"]]
-    offsets, cameras, paces, heights = model.offsets()[is_firm], model.observations["camera"][is_firm], [], []
-    for leg in legs:
-        paces.append(
-            np.percentile(np.linalg.norm(np.diff(model.centres[leg], axis=0), axis=1), options.pace_percentile)
-        )
-        rises = offsets[(cameras >= leg.start) & (cameras < leg.stop)] @ vertical(
-            model.world_from_cam[leg], model.centres[leg]
-        )
-        heights.append(-np.percentile(rises, options.ground_percentile) if len(rises) else 0.0)
+    is_firm = parallax_deg(model) > options.parallax_deg
+    heights = [_height(model, leg, is_firm, options) for leg in legs]
+    steps = np.linalg.norm(np.diff(model.centres, axis=0), axis=1)
+    paces = [np.percentile(steps[leg.start : leg.stop - 1], options.pace_percentile) for leg in legs]
     ratios = np.array(heights) / paces
     usual = np.median(ratios[ratios > 0]) if (ratios > 0).any() else np.nan
     is_shown = (ratios > usual / options.pace_factor) & (ratios < usual * options.pace_factor)
@@ -70,3 +79,23 @@ def at_one_scale(model: Model, options: HingeOptions) -> Model | None:
         own = slice(run[0], run[-1])
         scales[own] = np.clip(np.linalg.norm(steps[own], axis=1) / options.hinge_step, *sorted(sides))
     return Model(model.shots, model.world_from_cam, np.vstack([np.zeros(3), (steps / scales[:, None]).cumsum(0)]))
+
+
+def braced(model: Model, is_linked: Bools, options: HingeOptions) -> Model:
+    """With made-up points that hold the legs on either side of each hinge at the scales that they have.
+
+    An adjustment would otherwise follow the hinge's own pictures, which a rolling shutter has skewed. `is_linked` is
+    whether the walk leads from each camera to the next.
+    """
+    for run in _hinges(model, options):
+        cameras = np.array([run[0] - options.least_leg, run[0], run[-1], run[-1] + options.least_leg])
+        if is_linked[cameras[0] : cameras[-1]].all():
+            centres, own = model.centres[cameras], model.observations.copy()
+            own["sigma_rad"][np.isin(own["camera"], run[1:-1])] *= options.skew
+            points = centres.mean(0) + np.ptp(centres, axis=0).max() * np.vstack([np.eye(3), -np.eye(3)])
+            seen = np.zeros((len(cameras), len(points)), OBSERVATION)
+            seen["camera"], seen["point"], seen["feature"] = cameras[:, None], np.arange(len(points)), -1
+            seen["ray"] = unit(points - centres[:, None]) @ model.world_from_cam[cameras]
+            seen["sigma_rad"] = options.brace_sigma_rad
+            model = replace(model, observations=own).with_points(points, seen.ravel())
+    return model

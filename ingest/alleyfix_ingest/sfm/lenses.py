@@ -97,7 +97,7 @@ def _largest_model(tables: Iterable[Records], count: int, *, options: SfmOptions
     with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         write_features(tables, Path(scratch))
         features = Features(Path(scratch), SIFT.width)
-        match_walks(features, [range(count)], (), Reporter(), Path(scratch), options=options)
+        match_walks(features, [range(count)], Reporter(), Path(scratch), options=options)
         pairs = Matched.load(Path(scratch)).pairs
         return max(
             reconstruct(features, pairs, Reporter(), options=options), key=lambda each: len(each.shots), default=None

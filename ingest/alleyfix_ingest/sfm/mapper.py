@@ -113,7 +113,7 @@ def _stitched(base: Model, piece: Model, *, options: SfmOptions) -> Model | None
 
 def _mapped(features: Features, options: SfmOptions, piece: tuple[Ints, list[Pair]]) -> list[Model]:
     """A piece, in the parts that hold together."""
-    shots, pairs = piece
+    (shots, pairs), options = piece, options.with_braces(False)  # Its legs have no common scale yet.
     models = _map_globally(features, shots.tolist(), pairs, options=options)
     parts = [part for model in models for part in refine(model, features, pairs, sigmas=8.0, options=options)]
     return sorted(parts, key=lambda part: part.shots[0])

@@ -86,10 +86,14 @@ class HingeOptions:
     least_points: int = 5  # and so many must.
     least_leg: int = 5  # Steps between two hinges, to show a pace.
     pace_percentile: float = 70.0  # Of a leg's steps. The shorter ones are stops and turns.
-    ground_percentile: float = 5.0  # Of the heights of a leg's points.
+    underfoot: float = 0.4  # A point is the ground's if it lies within this share of its depth to the side of the path,
+    least_underfoot: int = 10  # and so many show a height.
     pace_factor: float = 2.0  # A height that implies a pace this far from the usual one is not the ground's.
-    same_scale: float = 1.1  # Legs that agree to this factor are left as the pictures have them.
+    same_scale: float = 1.03  # Legs that agree to this factor are left as the pictures have them.
     hinge_step: float = 0.2  # Of a usual one.
+    braced: bool = False  # Whether adjustments hold the scale across a hinge,
+    brace_sigma_rad: float = 0.001  # by made-up observations that are this good,
+    skew: float = 5.0  # and take the hinge's own to be this many times worse than others.
 
 
 @dataclass(frozen=True)
@@ -232,6 +236,9 @@ class SfmOptions:
     def for_panoramic_video(self) -> "SfmOptions":
         """Its frames are a step apart, so their strongest features are enough to tie them."""
         return replace(self, pairs=replace(self.pairs, matched=2000))
+
+    def with_braces(self, braced: bool) -> "SfmOptions":
+        return replace(self, hinges=replace(self.hinges, braced=braced))
 
     def for_flat_pictures(self) -> "SfmOptions":
         """They overlap less than panoramas, so more of them are matched, and a point that two of them see counts."""

@@ -133,13 +133,12 @@ def _with_earlier(features: Features, options: SfmOptions, wanted: tuple[list[in
 def match_walks(
     features: Features,
     walks: Sequence[Sequence[int]],
-    needed: Collection[int],
     reporter: Reporter,
     folder: Path,
     *,
     options: SfmOptions,
 ) -> None:
-    """Each moving shot against the few before it. `needed` shots are kept even where the camera stood still."""
+    """Each moving shot against the few before it."""
     wanted: list[tuple[list[int], int]] = []
     still = []
     for walk in walks:
@@ -151,12 +150,21 @@ def match_walks(
                 continue
             moving, blind = ([] if blind > options.pairs.max_blank_shots else moving), 0
             if moving and is_still(features, moving[-1], shot, options=options):
-                if shot in needed:
-                    wanted.append((moving[-options.pairs.neighbours - 1 : -1], shot))
-                else:
-                    still.append(shot)
+                still.append(shot)
             else:
                 wanted.append((moving[-options.pairs.neighbours :], shot))
                 moving.append(shot)
     found = spread(partial(_with_earlier, features, options), wanted, batch=16)
     write_pairs(chain.from_iterable(reporter.track("Matching neighbours", found, len(wanted))), still, folder)
+
+
+def match_stops(
+    features: Features, matched: Matched, stops: Collection[int], folder: Path, *, options: SfmOptions
+) -> None:
+    """Add shots that were passed over as still. Each is matched with the same ones as the shot that it repeats."""
+    still, added = set(matched.still), []
+    for stop in stops:
+        repeated = next(shot for shot in range(stop, -1, -1) if shot not in still)
+        earlier = [pair.first for pair in matched.pairs if pair.second == repeated]
+        added += _with_earlier(features, options, (earlier, stop))
+    write_pairs([*matched.pairs, *added], sorted(still - set(stops)), folder)

@@ -12,6 +12,7 @@ from scipy import sparse
 from alleyfix.arrays import Bools, Ints
 from alleyfix_ingest.parallel import in_parallel
 from alleyfix_ingest.sfm.features import Features
+from alleyfix_ingest.sfm.hinges import braced
 from alleyfix_ingest.sfm.model import Model
 from alleyfix_ingest.sfm.options import SfmOptions
 from alleyfix_ingest.sfm.pairs import Pair
@@ -24,6 +25,7 @@ REACH_SAMPLES = 6
 class Piece:
     cameras: Ints  # Consecutive.
     model: Model  # All the cameras, with the points that these and their neighbours see.
+    is_linked: Bools  # Whether the walk leads from each camera to the next.
     options: SfmOptions
 
     def owned(self, model: Model) -> Model:
@@ -37,7 +39,8 @@ class Piece:
         affordable = max(
             self.options.tracks.least_per_camera, self.options.tracks.most_adjusted // len(self.model.shots)
         )
-        return self.owned(thinned(self.model, min(per_camera, affordable)))
+        model, hinges = thinned(self.model, min(per_camera, affordable)), self.options.hinges
+        return self.owned(braced(model, self.is_linked, hinges) if hinges.braced else model)
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,13 @@ class Pieces:
     @cached_property
     def _ends(self) -> Ints:
         return self.model.cameras_of(np.array([(pair.first, pair.second) for pair in self.pairs], int).reshape(-1, 2))
+
+    @cached_property
+    def _is_linked(self) -> Bools:
+        first, second = self._ends.T
+        is_along = (first >= 0) & (second > first) & (second - first <= self.options.pairs.neighbours)
+        starts, ends = (np.bincount(each[is_along], minlength=len(self.model.shots)) for each in (first, second))
+        return np.asarray(np.cumsum(starts - ends) > 0)
 
     def around(self, cameras: Ints | Sequence[int]) -> Model:
         """The points that these cameras and their neighbours see."""
@@ -67,7 +77,7 @@ class Pieces:
     def __iter__(self) -> Iterator[Piece]:
         count = len(self.model.shots)
         spans = np.array_split(np.arange(count), math.ceil(count / self.options.tracks.piece_cameras))
-        return in_parallel(lambda cameras: Piece(cameras, self.around(cameras), options=self.options), spans)
+        return in_parallel(lambda cameras: Piece(cameras, self.around(cameras), self._is_linked, self.options), spans)
 
     @cached_property
     def reach(self) -> float:

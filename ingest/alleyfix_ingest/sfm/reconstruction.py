@@ -27,7 +27,7 @@ from alleyfix_ingest.sfm.loops import close_loops
 from alleyfix_ingest.sfm.mapper import reconstruct, refine
 from alleyfix_ingest.sfm.model import Model
 from alleyfix_ingest.sfm.options import SfmOptions, ViewFeatureOptions
-from alleyfix_ingest.sfm.pairs import Matched, Pair, match_walks, write_pairs
+from alleyfix_ingest.sfm.pairs import Matched, Pair, match_stops, match_walks, write_pairs
 from alleyfix_ingest.sfm.pieces import Pieces
 from alleyfix_ingest.sfm.view_features import ViewFeatures, view_turns
 from alleyfix_ingest.stages import Stages, digest
@@ -94,7 +94,9 @@ class Reconstruction:
         # Photos that are named by their positions come from a public set, and are no walk.
         flat = [shot for shot in shots if not (survey.shots[shot].panoramic or survey.shots[shot].name.startswith("@"))]
         if 2 * len(flat) > len(shots):
-            self.options = self.options.for_flat_pictures()
+            self.options = self.options.for_flat_pictures().with_braces(
+                bool(survey.video(survey.shots[flat[0]].capture))
+            )
 
         def write(folder: Path) -> None:
             found = [find_lens(survey, group, self._learned, self.reporter, options=self.options) for group in groups]
@@ -159,13 +161,12 @@ class Reconstruction:
 
         walks = [list(walk) for _, walk in groupby(sorted(sorted(shots), key=kind), kind)]
 
-        def write(keep: Collection[int], folder: Path) -> None:
-            match_walks(features, walks, keep, self.reporter, folder, options=self.options)
-
-        # Marks rarely fall in a stop, so editing them rarely repeats the matching.
-        usual = self.stages.run("pairs", [features.folder, walks], partial(write, ()), self.options.pairs)
-        keep = sorted(set(needed) & set(Matched.load(usual).still))
-        return self.stages.run("pairs", [usual, keep], partial(write, keep), self.options.pairs) if keep else usual
+        write = partial(match_walks, features, walks, self.reporter, options=self.options)
+        usual = self.stages.run("pairs", [features.folder, walks], write, self.options.pairs)
+        if not (stops := sorted(set(needed) & set(Matched.load(usual).still))):
+            return usual
+        write = partial(match_stops, features, Matched.load(usual), stops, options=self.options)
+        return self.stages.run("pairs", [usual, stops], write, self.options.pairs)
 
     def _at_one_scale(self, model: Model, pairs: list[Pair]) -> list[Model]:
         if self.survey.shots[model.shots[0]].panoramic:
