@@ -12,11 +12,11 @@ from alleyfix_edge.frames import Capture
 
 
 def replayed(path: Path) -> Iterator[Capture]:
-    return _to_the_end(Walk([path]))
+    return map(_captured, Walk([path]).frames(SENT_SIDE_PX))
 
 
-def _to_the_end(walk: Walk) -> Iterator[Capture]:
-    yield from map(_captured, walk.frames(SENT_SIDE_PX))
+def with_last_word(captures: Iterator[Capture]) -> Iterator[Capture]:
+    yield from captures
     print("The replay has ended. The app stays open until you close it.", flush=True)
 
 

@@ -24,7 +24,7 @@ from alleyfix.maps.version import MapVersion
 from alleyfix.maps.views import FOV_DEG, PITCH_DEG
 from alleyfix.progress import Reporter
 from alleyfix.rpc.encoding import EncoderClient
-from alleyfix_ingest.capture.gps import any_fix, gps_fixes
+from alleyfix_ingest.capture.gps import any_fix, gps_fixes, spare_fixes
 from alleyfix_ingest.capture.survey import IMAGERY, Survey
 from alleyfix_ingest.georeference import hemisphere, methods
 from alleyfix_ingest.georeference.by_gps import by_gps, synchronised
@@ -83,15 +83,16 @@ def placed(job: BuildJob, folder: MapFolder, reporter: Reporter) -> Iterator[tup
         survey = stack.enter_context(Survey(job.sources, stages, reporter, marked_s, capture))
         work = Reconstruction(survey, stages, reporter, options.sfm, options.masks, features, job.device)
         origin = base.origin if base else None
-        if track and (rows or controls or (base and base.has_points)):
-            better = "the poses" if rows else "the control points" if controls else "the map's own points"
+        if track and (rows or (base and base.has_points and not controls)):
+            better = "the poses" if rows else "the map's own points"
             reporter.note(f"{track.label} is not used: {better} are more accurate")
         if rows:
             placement = methods.by_poses(work, poses_from_rows(survey, rows), origin)
         elif controls:
             if hemisphere.is_ambiguous(controls):
                 controls = hemisphere.settled(controls, any_fix(survey, track), reporter)
-            placement = methods.by_control_points(work, controls, job.gcp_accuracy_m or controls.accuracy_m, origin)
+            fixes = spare_fixes(survey, track, reporter, job.time_lapse)
+            placement = methods.by_control_points(work, controls, fixes, origin, job)
         elif base and base.has_points:
             placement = by_map(work, base, options.registration)
         else:

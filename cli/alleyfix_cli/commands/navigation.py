@@ -95,11 +95,11 @@ def phone(
 
     known = Server.of(server)
     try:
-        from alleyfix_cli.replay import replayed
+        from alleyfix_cli.replay import replayed, with_last_word
         from alleyfix_edge.launch import launch
         from alleyfix_edge.sources import Replay, Webcam
 
-        source = Replay(replayed(replay)) if replay else Webcam(camera)
+        source = Replay(with_last_word(replayed(replay))) if replay else Webcam(camera)
         launch(source, server=known.link if known.token else server, site=site, language=language or "")
     except ModuleNotFoundError as error:
         raise UnavailableError(f"the app needs {error.name}; install Alleyfix with its [phone] extra") from None

@@ -74,6 +74,10 @@ class Lens:
             covariances[2, 0, 0] = options.cropped_focal[1] ** 2
         return cls(weights / weights.sum(), means, covariances)
 
+    def first(self, kinds: int) -> "Lens":
+        weights = self.weights[:kinds]
+        return Lens(weights / weights.sum(), self.means[:kinds], self.covariances[:kinds], self.home)
+
     def packed(self) -> Floats:
         """A row for each kind, and then one with no weight for the home."""
         rows = np.column_stack([self.weights, self.means, self.covariances.reshape(-1, 36)])

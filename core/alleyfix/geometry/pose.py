@@ -233,8 +233,8 @@ def _cost(fit: Fit, options: PoseOptions) -> float:
     return float(2 * np.log1p(np.minimum(fit.squared, options.inlier_sigmas**2) / 4).sum())
 
 
-def _fits(matches: Matches, lens: Lens, options: PoseOptions) -> list[Fit]:
-    """One for each kind of lens; none if no pose fits."""
+def _fits(matches: Matches, lens: Lens, options: PoseOptions, worthwhile: float) -> list[Fit]:
+    """One for each kind of lens, or for the first alone; none if no pose fits."""
     kinds, settled = list(zip(lens.means, lens.covariances, strict=True)), lens.is_settled(options.lens)
     best = matches.first(options.ransac_matches)
     if not (start := _ransac(best, lens.camera, options.ransac_error[not settled], False, options)):
@@ -244,7 +244,7 @@ def _fits(matches: Matches, lens: Lens, options: PoseOptions) -> list[Fit]:
     starts = filter(None, [start, _ransac(best, lens.camera, options.ransac_error[0], True, options)])
     tried = [refine(each, matches, *kinds[0], options.far_slack, options) for each in starts]
     fits = [min(tried, key=lambda fit: _cost(fit, options) - fit.prior_log)]
-    if len(kinds) > 1:
+    if len(kinds) > 1 and (fits[0].squared < options.inlier_sigmas**2).sum() >= worthwhile:
         widest = refine(fits[0].pose, matches, *kinds[-1], options.far_slack, options)
         fits += [refine(widest.pose, matches, *kind, (4, 3, *options.near_slack), options) for kind in kinds[1:-1]]
         fits.append(widest)
@@ -271,9 +271,11 @@ def _chances(matches: Matches, fits: list[Fit], lens: Lens, options: PoseOptions
     return np.asarray(softmax(logs + gains * np.where(is_usual | (gains < 0), weight, 1 / (1 / weight + shared))))
 
 
-def solve(matches: Matches, lens: Lens, options: PoseOptions) -> Solution | None:
-    if len(matches.pixels) < options.min_inliers or not (fits := _fits(matches, lens, options)):
+def solve(matches: Matches, lens: Lens, options: PoseOptions, worthwhile: float = 0) -> Solution | None:
+    """The rarer kinds of lens are tried only if the plainest gives a `worthwhile` number of inliers."""
+    if len(matches.pixels) < options.min_inliers or not (fits := _fits(matches, lens, options, worthwhile)):
         return None
+    lens = lens.first(len(fits))
     by_kind = _chances(matches, fits, lens, options)
     order = [at for at in np.argsort(-by_kind).tolist() if by_kind[at] > options.negligible]
     fits, chances = [fits[at] for at in order], by_kind[order] / by_kind[order].sum()

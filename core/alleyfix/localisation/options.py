@@ -57,7 +57,7 @@ class GlanceOptions:
     age_s: float = 1.1  # and the longest since a pose carried it.
     settling_s: float = 2.4  # Full pictures teach the lens for this long first.
     sharpness: float = 0.5  # That the frame needs.
-    frames: int = 4  # Surveyed ones that are matched.
+    frames: int = 3  # Surveyed ones that are matched.
     matches: int = 150  # The most alike so many are used.
     inliers: int = 25  # That the pose needs, besides some proof of its own,
     sigma_m: float = 0.15  # and its largest deviation.

@@ -110,21 +110,23 @@ class Search:
         trials = options.pose.ransac_trials * (own.persistence if self.was_proven else 1)
         return replace(options, frames=own.poor_frames, pose=replace(options.pose, ransac_trials=trials))
 
+    def _most_inliers(self, cloud: Cloud) -> int:
+        return max((len(each.inliers) for each in [*self.found, *self.rejected] if each.cloud is cloud), default=0)
+
     def _wants_comparing(self, found: Hypothesis) -> bool:
         """With the survey's picture: in dim light or at a walk's start, if the inliers leave the place in doubt."""
         rivals = (each for each in self.found if self.are_rivals(found, each))
         is_open = all(self.proof(each) < self.options.tracker.overruling for each in [found, *rivals])
         is_possible = found.fault in ("", POSTER) and len(found.inliers) >= self.options.search.compared_inliers
-        own = (len(each.inliers) for each in [*self.found, *self.rejected] if each.cloud is found.cloud)
-        is_likely = len(found.inliers) >= self.options.search.compared_share * max(own, default=0)
+        is_likely = len(found.inliers) >= self.options.search.compared_share * self._most_inliers(found.cloud)
         return (self.is_dim or self.is_new) and not self.is_glance and is_possible and is_open and is_likely
 
     def _verified(self, layer: Layer, candidate: Candidate, features: QueryFeatures) -> Hypothesis | None:
-        options = self._verification
-        if not (found := verify(self.site, layer.cloud, features, candidate, self.lens, options)):
+        options, most = self._verification, self._most_inliers(layer.cloud)
+        if not (found := verify(self.site, layer.cloud, features, candidate, self.lens, options, most)):
             return None
         if self._wants_comparing(found):
-            found = compared(self.site, self.query, found, options)
+            found = compared(self.site, self.query, found, [*self.found, *self.rejected], options)
         if not self.options.switches.twins:
             plain = replace(found.support, distinctive=np.ones(len(found.inliers), bool), trust=1.0)
             found = replace(found, support=plain)

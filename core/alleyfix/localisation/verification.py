@@ -1,5 +1,6 @@
 """Checking a candidate against the map's 3D points."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from alleyfix.features.keypoints import as_vectors
 from alleyfix.features.matching import best_of_each, match_points
 from alleyfix.geometry.lens import Lens
 from alleyfix.geometry.pose import Matches, PoseOptions, Solution, solve
-from alleyfix.localisation.agreement import AgreementOptions, agreement_of
+from alleyfix.localisation.agreement import Agreement, AgreementOptions, agreement_of
 from alleyfix.localisation.candidates import Candidate
 from alleyfix.localisation.proof import (
     ProofOptions,
@@ -47,6 +48,8 @@ class VerificationOptions:
     max_sideways_spacings: float = 1.5  # Or this far, where the survey's photos are far apart.
     max_height_gap_m: float = 2.5
     max_tilt_deg: float = 60.0
+    worthwhile: float = 0.7  # A pose with under this share of another's inliers is tried with the plain lens only.
+    same_agreement_m: float = 0.08  # Poses this near each other agree with the survey's picture alike.
     pose: PoseOptions = PoseOptions()
     proof: ProofOptions = ProofOptions()
     agreement: AgreementOptions = AgreementOptions()
@@ -65,6 +68,7 @@ class Hypothesis:
     support: Support
     fault: str = ""
     is_framed: bool = False  # Whether the fit stops short of the picture's sides.
+    agreement: Agreement | None = None  # If it was compared with the survey's picture.
 
     @property
     def position_m(self) -> Floats:
@@ -135,9 +139,15 @@ def _shared_rad(seen: Observations, options: VerificationOptions) -> float:
 
 
 def verify(
-    site: Site, cloud: Cloud, features: QueryFeatures, candidate: Candidate, lens: Lens, options: VerificationOptions
+    site: Site,
+    cloud: Cloud,
+    features: QueryFeatures,
+    candidate: Candidate,
+    lens: Lens,
+    options: VerificationOptions,
+    best_inliers: int = 0,
 ) -> Hypothesis | None:
-    """None where no pose fits."""
+    """None where no pose fits. `best_inliers` are the most that another pose has."""
     with timed("matching"):
         by_frame = _in_view(site, cloud, candidate, options)
         in_view = Observations.joined(list(by_frame.values()))
@@ -151,7 +161,7 @@ def verify(
     sigmas = np.hypot(options.noise * features.sigmas[own], focal * np.median(misfits_rad))
     matches = Matches(pixels, sigmas, seen.positions_m, options.noise**2 * covariances_m2, shared)
     with timed("pose"):
-        solution = solve(matches, lens, options.pose)
+        solution = solve(matches, lens, options.pose, options.worthwhile * best_inliers)
     if solution is None:
         return None
     fits, frames = solution.inliers, np.repeat(list(by_frame), list(map(len, by_frame.values())))[rows]
@@ -173,16 +183,27 @@ def verify(
     return Hypothesis(cloud, matches, solution, place, seen[np.flatnonzero(fits)], frames[fits], support, fault, framed)
 
 
-def compared(site: Site, query: Query, found: Hypothesis, options: VerificationOptions) -> Hypothesis:
-    """With the support that the rest of the picture gives it, against the nearest picture that it has inliers in."""
-    pose, frames, own = found.solution.pose, np.unique(found.frames), options.proof
+def _agreement(
+    site: Site, query: Query, found: Hypothesis, others: Iterable[Hypothesis], options: VerificationOptions
+) -> Agreement:
+    """With the nearest of the survey's pictures that it has inliers in."""
+    pose, frames = found.solution.pose, np.unique(found.frames)
+    for other in others:
+        is_same = np.linalg.norm(other.solution.pose.centre_m - pose.centre_m) < options.same_agreement_m
+        if is_same and other.agreement and len(other.inliers) >= options.worthwhile * len(found.inliers):
+            return other.agreement
     frame = frames[np.linalg.norm(site.version.frames["position_m"][frames] - pose.centre_m, axis=1).argmin()]
     with timed("agreement"):
-        seen = agreement_of(query, site.version, int(frame), pose, options.agreement)
-    found, area = (
-        replace(found, support=replace(found.support, patches=seen.patches)),
-        1 / (query.shape + 1 / query.shape),
-    )
+        return agreement_of(query, site.version, int(frame), pose, options.agreement)
+
+
+def compared(
+    site: Site, query: Query, found: Hypothesis, others: Iterable[Hypothesis], options: VerificationOptions
+) -> Hypothesis:
+    """With the support that the rest of the picture gives it. `others` are the frame's earlier poses."""
+    seen, own = _agreement(site, query, found, others, options), options.proof
+    found = replace(found, support=replace(found.support, patches=seen.patches), agreement=seen)
+    area = 1 / (query.shape + 1 / query.shape)
     whole = min(1.0, seen.patches / own.whole_patches)
     if whole * len(seen.pixels) <= own.chance_marks:
         return found

@@ -80,6 +80,17 @@ def gps_fixes(
     return fixes
 
 
+def spare_fixes(
+    survey: Survey, track: GpsTrack | None, reporter: Reporter, time_lapse: float | None
+) -> dict[int, Pose]:
+    """For a survey that can do without: a fault in them is only told."""
+    try:
+        return gps_fixes(survey, track, reporter, time_lapse)
+    except InputError as error:
+        reporter.note(f"GPS is not used: {error}")
+        return {}
+
+
 def refuse_isolated(places: list[LatLon], wheres: list[str]) -> None:
     if stray := isolated(places):
         place, far = places[stray[0]], f"{stray[1] / 1000:.0f} km" if stray[1] > 5000 else f"{stray[1]:.0f} m"

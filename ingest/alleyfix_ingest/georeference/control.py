@@ -29,6 +29,7 @@ class Controls:
     sigma_m: float
     rays: Sequence[MarkedRay]
     ups: Floats  # (shots, 3): the vertical in each camera's frame, as far as it is known beforehand.
+    fixes: tuple[Floats, Floats] | None = None  # (shots, 3) each: where GPS puts the cameras, and the deviations.
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,7 @@ def _anchors(model: Model, marked: MarkedPoints, controls: Controls, sigma_m: fl
         np.where(np.isnan(targets), marked.model.points, targets),
         np.where(np.isnan(targets), FREE_M, sigma_m),
         controls.ups[model.shots],
+        controls.fixes and (controls.fixes[0][model.shots], controls.fixes[1][model.shots]),
     )
     return model.with_points(marked.model.points, marked.model.observations), anchors
 
@@ -134,7 +136,7 @@ class Checks:
 
 def leave_one_out(model: Model, marked: MarkedPoints, controls: Controls, *, options: SfmOptions) -> Checks:
     """From the adjustment's normal equations, so that it costs one solve and not one adjustment a point."""
-    loose, anchors = _anchors(model, marked, controls, FREE_M * options.adjustment.drift_factor)
+    loose, anchors = _anchors(model, marked, replace(controls, fixes=None), FREE_M * options.adjustment.drift_factor)
     free = Linearised(loose, replace(anchors, positions=marked.model.points), np.empty(0, int), options=options)
     gaps = (controls.positions_m[marked.numbers] - free.step().points[len(model.points) :]).ravel()
     noise = np.diag(np.where(np.isnan(gaps), 1e8, controls.sigma_m**2))

@@ -62,7 +62,7 @@ def _rigid_fit(
         weights = 1 / (1 + (misses / (3 * sigma_m)) ** 2)
     steps_s = np.abs(np.diff(times_s[known])).clip(0, options.gps.correlation_s)
     independent = 1 + steps_s.sum() / options.gps.correlation_s
-    is_stated = np.isfinite(fixes.sigmas_m[model.shots]).mean() > 0.5
+    is_stated = fixes.are_stated(model)
     # The fit soaks up much of the error of a short walk, and so hides it.
     shown_m = float(np.median(misses)) / 1.18 if is_stated else sigma_m
     sigma_m = max(sigma_m, shown_m * np.sqrt(1 + 2 / independent))

@@ -41,6 +41,9 @@ class Fixes:
         ]
         return cls(positions_m, rows[:, 3], np.array(times_s))
 
+    def are_stated(self, model: Model) -> bool:
+        return bool(np.isfinite(self.sigmas_m[model.shots]).mean() > 0.5)
+
     def deviation_m(self, model: Model, misses_m: Floats, *, options: SfmOptions) -> float:
         """What is stated, unless the fixes scatter more about the walk than that."""
         stated_m = self.sigmas_m[model.shots][np.isfinite(self.sigmas_m[model.shots])]
@@ -69,3 +72,18 @@ class Fixes:
         return model.centres + np.nan_to_num(offsets_m), np.where(
             np.isnan(offsets_m + sigmas_m), UNCONSTRAINED_M, sigmas_m
         )
+
+    def beside_controls(self, model: Model, *, options: SfmOptions) -> tuple[Floats, Floats] | None:
+        """Priors for each shot, given a model that control points have placed. None if the fixes are of another walk.
+
+        Heights may have another datum, and fixes of no stated accuracy a bias, so those only bend the model.
+        """
+        offsets_m = self.positions_m[model.shots] - model.centres
+        if not np.nanmedian(np.linalg.norm(offsets_m[:, :2], axis=1)) < options.gps.lone_radius_m:
+            return None
+        shared_m = np.ma.median(np.ma.masked_invalid(offsets_m), axis=0).filled(0)
+        priors = np.zeros((2, *self.positions_m.shape))
+        priors[:, model.shots] = self.priors(
+            model, offsets_m - shared_m * [*[not self.are_stated(model)] * 2, 1], options=options
+        )
+        return priors[0], priors[1]

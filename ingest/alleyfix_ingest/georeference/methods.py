@@ -13,10 +13,12 @@ from alleyfix.formats.control_points import ControlList
 from alleyfix.formats.poses import Pose
 from alleyfix_ingest.georeference import control
 from alleyfix_ingest.georeference.finishing import finish
+from alleyfix_ingest.georeference.gps_priors import Fixes
 from alleyfix_ingest.georeference.marks import marked_rays
 from alleyfix_ingest.georeference.placement import Placement, poses_of
 from alleyfix_ingest.georeference.pose_check import implied_radii_m
 from alleyfix_ingest.georeference.stretches import list_stretches, loitering
+from alleyfix_ingest.job import BuildJob
 from alleyfix_ingest.report.findings import ControlCheck, Findings
 from alleyfix_ingest.sfm.loops import close_loops
 from alleyfix_ingest.sfm.model import Model
@@ -71,7 +73,11 @@ def by_poses(work: Reconstruction, poses: Mapping[int, Pose], origin: LocalFrame
     )
 
 
-def by_control_points(work: Reconstruction, listed: ControlList, sigma_m: float, given: LocalFrame | None) -> Placement:
+def by_control_points(
+    work: Reconstruction, listed: ControlList, fixes: Mapping[int, Pose], given: LocalFrame | None, job: BuildJob
+) -> Placement:
+    """Any GPS `fixes` help to take out the drift between the points."""
+    sigma_m = job.gcp_accuracy_m or listed.accuracy_m
     usable, options, rays = work.usable, work.options, marked_rays(listed, work.survey)
     geodetic = np.array([(point.place.lat, point.place.lon, point.height_m) for point in listed.points])
     origin = given or LocalFrame.around(geodetic)
@@ -109,6 +115,15 @@ def by_control_points(work: Reconstruction, listed: ControlList, sigma_m: float,
         model, tying = Model.union(held), control.vetted(held, controls, options=options)
         if len(held) > 1:
             model = control.constrain(model, tying, sound, options=options)
+        findings, logged = (
+            Findings(placed_by="control points"),
+            Fixes.of(work.survey, fixes, origin, job.gps_accuracy_m, job.time_lapse or 1),
+        )
+        if fixes.keys() & set(model.shots.tolist()):
+            tying = replace(tying, fixes=logged.beside_controls(model, options=options))
+            findings.warnings += ["GPS was not used: it is far from where the control points put the walk"] * (
+                not tying.fixes
+            )
         # With the drift gone, revisits that were out of reach may have come within it.
         model, loops = close_loops(model, work.ties, parts.pairs, work.reporter, options=options)
         parts = replace(parts, pairs=parts.pairs + loops, loop_pairs=parts.loop_pairs + len(loops))
@@ -120,14 +135,14 @@ def by_control_points(work: Reconstruction, listed: ControlList, sigma_m: float,
         )
         marked = control.triangulate_marks(model, controls, sound, options=options)
         checks = control.leave_one_out(model, marked, controls, options=options)
-        poses = poses_of(model, origin, control.plan_radii_m(model, marked, controls, checks, options=options))
-        findings = Findings(placed_by="control points")
+        known = replace(controls, fixes=tying.fixes if logged.are_stated(model) else None)
+        poses = poses_of(model, origin, control.plan_radii_m(model, marked, known, checks, options=options))
         _record_controls(findings, controls, marked, checks.errors_m, rejected)
         finish(work, parts, model, poses, origin, findings, "too few control points to anchor it").save(folder)
 
-    return Placement.load(
-        work.stages.run("placement", [floating, listed, sigma_m, *filter(None, [given])], write, options)
-    )
+    logging = fixes and [sorted(fixes.items()), job.gps_accuracy_m, job.time_lapse]
+    inputs = [floating, listed, sigma_m, *filter(None, [given, logging])]
+    return Placement.load(work.stages.run("placement", inputs, write, options))
 
 
 def _record_controls(

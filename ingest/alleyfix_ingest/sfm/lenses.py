@@ -48,9 +48,7 @@ def _sample(survey: Survey, shots: list[int], count: int) -> list[int]:
 def _adjusted(model: Model, lens: Camera) -> Camera:
     """By COLMAP's adjuster, which is given the rays as the pixels of a made-up pinhole camera."""
     whole, seen = pycolmap.Reconstruction(), np.sort(model.observations, order="camera")
-    whole.add_camera_with_trivial_rig(
-        pycolmap.Camera.create_from_model_name(1, "SIMPLE_RADIAL", FOCAL_PX, SIDE_PX, SIDE_PX)
-    )
+    whole.add_camera_with_trivial_rig(pycolmap.Camera.create_from_model_name(1, "RADIAL", FOCAL_PX, SIDE_PX, SIDE_PX))
     pixels = SIDE_PX / 2 + FOCAL_PX / lens.focal_diagonals * lens.project(seen["ray"])
     starts, tracks = (
         np.searchsorted(seen["camera"], np.arange(len(model.shots) + 1)),
@@ -81,7 +79,7 @@ def _as_ours(found: pycolmap.Camera, guess: Camera) -> Camera:
     """COLMAP's distortion takes a ray to a pixel, and ours a pixel to a ray."""
     focal = guess.focal_diagonals * found.focal_length / FOCAL_PX
     ideal = np.linspace(0.02, 0.5, 25)
-    seen = ideal * (1 + found.params[3] * (ideal / focal) ** 2)
+    seen = ideal * np.polyval([*found.params[:2:-1], 1], (ideal / focal) ** 2)
     k1, k2 = np.linalg.lstsq(np.column_stack([(2 * seen) ** 2, (2 * seen) ** 4]), ideal / seen - 1)[0].tolist()
     return replace(guess, focal_diagonals=focal, k1=k1, k2=k2)
 
