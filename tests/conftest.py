@@ -1,30 +1,18 @@
 import os
-import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from filelock import FileLock
 
 from alleyfix.features.models import DEFAULT_FEATURES
-from running import ROOT, alleyfix, serving
+from running import ROOT, build_once, serving
 from scenes import Scene, save, write_poses, write_video
 from surveys import route
 
 # The tests never download the learned features' weights: where there is no copy, their maps have SIFT alone.
 os.environ["ALLEYFIX_MODELS"] = os.environ.get("ALLEYFIX_MODELS") or str(ROOT.parent / "shared/models")
 os.environ["ALLEYFIX_FEATURES"] = "" if Path(os.environ["ALLEYFIX_MODELS"], DEFAULT_FEATURES.file).exists() else "sift"
-
-
-def build_once(factory, out, *arguments):
-    """Test processes that run side by side share the map."""
-    base = factory.getbasetemp()
-    built = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "built" / out.name
-    with FileLock(f"{built}.lock"):
-        if not (built / "CURRENT").exists():
-            alleyfix("build", *arguments, "--encoder", "dinov2-small", "--out", built)
-    shutil.copytree(built, out)
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -17,6 +18,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
 from alleyfix.localisation.localiser import Localiser
 from alleyfix.localisation.retrieval import Neighbours
@@ -73,6 +75,16 @@ def hosting(folder):
             yield f"http://127.0.0.1:{host.server_port}"
         finally:
             host.shutdown()
+
+
+def build_once(factory, out, *arguments):
+    """Test processes that run side by side share the map."""
+    base = factory.getbasetemp()
+    built = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "built" / out.name
+    with FileLock(f"{built}.lock"):
+        if not (built / "CURRENT").exists():
+            alleyfix("build", *arguments, "--encoder", "dinov2-small", "--out", built)
+    shutil.copytree(built, out)
 
 
 def localiser_of(version):

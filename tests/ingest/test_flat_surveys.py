@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 from alleyfix.arrays import unit
+from alleyfix.geometry.camera import Camera
 from alleyfix.geometry.rotations import rotation_from
 from alleyfix.maps.store import MapFolder
 from alleyfix_ingest.georeference.control import Controls, triangulate_marks, vetted
 from alleyfix_ingest.georeference.marks import MarkedRay
-from alleyfix_ingest.sfm.model import Model
+from alleyfix_ingest.sfm.lenses import _adjusted
+from alleyfix_ingest.sfm.model import OBSERVATION, Model
 from alleyfix_ingest.sfm.options import SfmOptions
 from running import alleyfix, copy_map
 from scenes import ORIGIN, Scene, write_video
@@ -52,6 +54,20 @@ def test_control_points_place_a_flat_video_and_its_lens_is_found(phone):
     assert len(result.frames) == len(phone.walk.eyes) and len(result.placement.model.points) > 500
     assert result.errors_m.max() < 0.2 and (result.errors_m < result.frames["radius_m"]).all()
     assert result.frames["focal_diagonals"] == pytest.approx(FOCAL_PX / np.hypot(*SIZE), rel=0.03)
+
+
+def test_a_barrel_lens_is_found_without_lengthening_its_focal_length():
+    rng, true, guess = np.random.default_rng(0), Camera(0.6, 0, 0, 1, 0.2, 0), Camera.pinhole(0.65)
+    eyes, turns = route((0, 0), (0, 5), step_m=0.5), rotation_from(np.outer(np.sin(np.arange(11)), [25, 4, 0]))
+    points = rng.uniform([-2, 2, 0], [2, 9, 4], (600, 3))
+    pixels = np.array([true.project((points - eye) @ turn) for eye, turn in zip(eyes, turns, strict=True)])
+    cameras, numbers = np.nonzero((abs(pixels) < [0.3, 0.4]).all(2))
+    seen = np.zeros(len(cameras), OBSERVATION)
+    seen["camera"], seen["point"], seen["ray"] = cameras, numbers, guess.rays(pixels[cameras, numbers])
+    found = _adjusted(Model(np.arange(11), turns, eyes, points, seen).keeping(np.ones(len(seen), bool), 3), guess)
+    assert found.focal_diagonals == pytest.approx(0.6, rel=0.004) and found.k1 + found.k2 == pytest.approx(
+        0.2, abs=0.01
+    )
 
 
 def test_gps_of_a_stated_accuracy_gives_a_radius_to_match_despite_a_wild_fix(phone):

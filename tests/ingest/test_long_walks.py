@@ -6,9 +6,10 @@ import pytest
 from alleyfix.arrays import unit
 from alleyfix.geometry.rotations import rotation_from
 from alleyfix.progress import Reporter
+from alleyfix_ingest.sfm.adjust import Anchors, adjust
 from alleyfix_ingest.sfm.far_loops import close_far_loops
 from alleyfix_ingest.sfm.features import Features, feature_table, write_features
-from alleyfix_ingest.sfm.hinges import at_one_scale
+from alleyfix_ingest.sfm.hinges import at_one_scale, braced
 from alleyfix_ingest.sfm.mapper import reconstruct
 from alleyfix_ingest.sfm.model import OBSERVATION, Model, Similarity
 from alleyfix_ingest.sfm.options import AdjustmentOptions, MapperOptions, SfmOptions
@@ -87,8 +88,7 @@ def test_pieces_that_are_mapped_apart_become_one_walk(tmp_path):
     assert placed - placed[0] == pytest.approx(eyes - eyes[0], abs=0.1)
 
 
-@pytest.mark.parametrize("jump", [0.03, 0.6, 20])
-def test_the_scale_is_carried_through_a_turn_on_the_spot(jump):
+def hinged(jump):
     """A phone goes north and then east, more slowly, and no point is seen from both legs."""
     rng, cameras = np.random.default_rng(0), np.arange(40)
     eyes = np.column_stack([0.5 * (cameras - 20).clip(0), 0.7 * cameras.clip(0, 19), np.zeros(40)])
@@ -103,9 +103,14 @@ def test_the_scale_is_carried_through_a_turn_on_the_spot(jump):
     def jumped(places, is_later):
         return np.where(is_later[:, None], eyes[20] + jump * (places - eyes[20]), places)
 
-    model = Model(cameras, turns, jumped(eyes, cameras >= 20), jumped(points, firsts >= 20), seen)
+    return Model(cameras, turns, jumped(eyes, cameras >= 20), jumped(points, firsts >= 20), seen)
+
+
+@pytest.mark.parametrize("jump", [0.03, 0.6, 20])
+def test_the_scale_is_carried_through_a_turn_on_the_spot(jump):
+    model = hinged(jump)
     north, east = np.linalg.norm(np.diff(at_one_scale(model, OPTIONS.hinges).centres[[0, 20, 39]], axis=0), axis=1)
-    assert east / north == pytest.approx(0.5 / 0.7, rel=0.05)
+    assert east / north == pytest.approx(0.5 / 0.7, rel=0.02)
 
 
 def test_rigid_pieces_take_out_the_drift_about_as_well_as_free_cameras():
@@ -116,3 +121,24 @@ def test_rigid_pieces_take_out_the_drift_about_as_well_as_free_cameras():
     assert rigid["loops"] > 10 and rigid["drift_m"] > 0.3 and not rigid["rejected_control_points"]
     assert rigid["median_m"] < min(0.05, 1.5 * free["median_m"]) and rigid["covered"] >= 0.95
     assert rigid["radius_m"] == pytest.approx(free["radius_m"], rel=0.4)
+
+
+def test_adjustments_keep_the_scale_across_a_turn_on_the_spot():
+    """The last camera is pulled onward, as a rough control point might pull it."""
+    model = hinged(1.0)
+    seen = model.observations
+    seen["ray"], seen["sigma_rad"] = (
+        np.einsum("nji,nj->ni", model.world_from_cam[seen["camera"]], unit(model.offsets())),
+        0.001,
+    )
+    targets, sigmas = model.centres.copy(), np.full((40, 3), 1e6)
+    targets[39, 0], sigmas[:20], sigmas[20], sigmas[39] = 1.2 * targets[39, 0], 0.01, 0.01, 0.5
+
+    def stretch(is_linked):
+        held = braced(model, np.full(40, is_linked), OPTIONS.hinges)
+        return (
+            adjust(held, Anchors(fixes=(targets, sigmas)), rounds=100, options=OPTIONS).centres[39, 0]
+            / model.centres[39, 0]
+        )
+
+    assert stretch(True) < 1.03 and stretch(False) > 1.15

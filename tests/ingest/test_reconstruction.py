@@ -128,6 +128,24 @@ def test_gps_alone_places_the_walk_with_a_radius_to_match(alley):
     assert result.frames["radius_m"].min() > 7
 
 
+def test_good_gps_corrects_rough_control_points_and_another_walks_gps_is_left_out(alley):
+    rough = control_file(
+        alley.folder / "gcp.txt", control_rows(alley.moving, TARGETS, dict.fromkeys(range(1, 6), (0.4, 0, 0)))
+    )
+
+    def placed_with(shift_m):
+        track = track_file(alley.folder / "walk.gpx", alley.walk.eyes[::2] + np.array([shift_m, 0, 0]))
+        return place(alley.folder / "map", alley.walk, gcp=rough, gcp_accuracy_m=1, gpx=track, gps_accuracy_m=0.05)
+
+    helped, alone = placed_with(0), placed_with(45)
+    assert helped.errors_m.max() < 0.1 and (helped.errors_m < helped.frames["radius_m"]).all()
+    assert (
+        alone.errors_m == pytest.approx(0.4, abs=0.05)
+        and (helped.frames["radius_m"] < 0.7 * alone.frames["radius_m"]).all()
+    )
+    assert not helped.findings.warnings and "GPS was not used" in alone.findings.warnings[0]
+
+
 def test_given_poses_give_points_on_the_walls_only_if_they_are_right(alley):
     times_s, walk = np.arange(136) / 2, alley.walk
 

@@ -202,11 +202,10 @@ def test_it_works_on_a_phone_and_by_keyboard_and_labels_never_overprint(corner, 
         for width, height in ((768, 1024), (360, 740)):
             page = console(geo.url, width, height, has_touch=True)
             expect(page.locator("#crews li.good")).to_have_count(3)
-            page.wait_for_timeout(500)
+            # Crews of earlier tests may still be listed, and leave at any moment.
+            counted = "overlay.labelled.reduce((sum, each) => sum + 1 + Number(each.text.split('+')[1] ?? 0), 0)"
+            until(lambda page=page, counted=counted: page.evaluate(f"{counted} === live.now.crews.length"))
             labels = page.evaluate("overlay.labelled")
-            assert sum(1 + int(each["text"].partition("+")[2] or 0) for each in labels) == page.evaluate(
-                "live.now.crews.length"
-            )
             for one, other in combinations((each["box"] for each in labels), 2):
                 assert one[2] <= other[0] or other[2] <= one[0] or one[3] <= other[1] or other[3] <= one[1]
             look(page, f"console-{width}")

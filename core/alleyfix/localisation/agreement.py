@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from alleyfix.arrays import Floats
+from alleyfix.arrays import Bools, Floats, Ints
 from alleyfix.features.deblur import smeared
 from alleyfix.features.sift import log_brightness
 from alleyfix.geometry.camera import in_diagonals
 from alleyfix.geometry.pose import Pose
 from alleyfix.localisation.query import Query
 from alleyfix.localisation.synthesis import synthesised
+from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.version import MapVersion
 
 
@@ -36,6 +38,10 @@ class AgreementOptions:
     agreeing: tuple[float, float] = (0.3, 0.1)
     marking: tuple[float, float] = (0.7, 0.25)
     chance_patches: int = 18  # So many agree with a look-alike. With no more, no marks are sought.
+    # The joints of large tiles are faint too. So a mark has this lead over everything within a longer reach, and its
+    # brightnesses are not skewed, as they are by thin dark lines.
+    unique: tuple[float, int] = (0.15, 48)
+    most_skew: float = 0.5
     most_range_m: float = 10.0  # A mark that is farther off looks much the same from elsewhere.
 
 
@@ -44,6 +50,7 @@ class Agreement:
     patches: int = 0  # That agree, beyond what a look-alike gives.
     pixels: Floats = field(default_factory=lambda: np.empty((0, 2)))  # Of the marks, in diagonals,
     points_m: Floats = field(default_factory=lambda: np.empty((0, 3)))  # and where they are.
+    common: int = 0  # Faint patches that fit as well as marks do, but are like others.
 
 
 def _detail(logs: Floats, options: AgreementOptions) -> Floats:
@@ -62,21 +69,45 @@ def _faint_detail(logs: Floats, options: AgreementOptions) -> Floats:
     return np.asarray((fine - total / (share + 1e-3)) * is_faint * (share > 0.3), np.float32)
 
 
-def _correlations(ours: Floats, theirs: Floats, options: AgreementOptions) -> tuple[Floats, Floats]:
-    """The middles (n, 2) of the patches that have few zeros, and (n, 2) their best correlations and leads."""
-    side, reach = options.patch_px, options.reach_px
-    tops, lefts = (range(length % side // 2, length - side + 1, side) for length in ours.shape)
+def _patches(detail: Floats, options: AgreementOptions) -> Ints:
+    """The top left corners (n, 2) of those that have few zeros."""
+    side = options.patch_px
+    tops, lefts = (range(length % side // 2, length - side + 1, side) for length in detail.shape)
     least = options.least_faint * side**2
-    corners = [(x, y) for y in tops for x in lefts if np.count_nonzero(ours[y : y + side, x : x + side]) > least]
-    padded, span, scores = np.pad(theirs, reach), side + 2 * reach, np.empty((len(corners), (2 * reach + 1) ** 2))
-    for row, (x, y) in zip(scores, corners, strict=True):
+    corners = [(x, y) for y in tops for x in lefts if np.count_nonzero(detail[y : y + side, x : x + side]) > least]
+    return np.array(corners, int).reshape(-1, 2)
+
+
+def _scores(ours: Floats, theirs: Floats, corners: Ints, reach: int, options: AgreementOptions) -> Floats:
+    """(n, 2): each patch's best correlation near its own place, and its lead over the others within reach."""
+    side, padded = options.patch_px, np.pad(theirs, reach)
+    span, scores = side + 2 * reach, np.empty((len(corners), (2 * reach + 1) ** 2), np.float32)
+    for row, (x, y) in zip(scores, corners.tolist(), strict=True):
         patch = ours[y : y + side, x : x + side]
         row[:] = cv2.matchTemplate(padded[y : y + span, x : x + span], patch, cv2.TM_CCORR_NORMED).ravel()
-    shifts = np.add.outer(1j * np.arange(-reach, reach + 1), np.arange(-reach, reach + 1)).ravel()
+    steps = np.arange(-reach, reach + 1, dtype=np.float32)
+    shifts = np.add.outer(1j * steps, steps).ravel()
     near = np.where(abs(shifts) <= options.near_px, scores, -1)
     elsewhere = np.where(abs(shifts - shifts[near.argmax(1), None]) > options.near_px, scores, -1)
-    middles = np.reshape(corners, (-1, 2)) + (side - 1) / 2
-    return middles, np.column_stack([near.max(1), near.max(1) - elsewhere.max(1)])
+    return np.column_stack([near.max(1), near.max(1) - elsewhere.max(1)])
+
+
+def _are_unique(ours: Floats, theirs: Floats, corners: Ints, options: AgreementOptions) -> Bools:
+    side, (lead, reach) = options.patch_px, options.unique
+    values = sliding_window_view(theirs, (side, side))[corners[:, 1], corners[:, 0]].reshape(-1, side**2)
+    values = values - values.mean(1, keepdims=True)
+    is_unique = abs((values**3).mean(1)) < options.most_skew * values.std(1) ** 3
+    is_unique[is_unique] = _scores(ours, theirs, corners[is_unique], reach, options)[:, 1] > lead
+    return np.asarray(is_unique)
+
+
+def _have_twins(pixels: Floats, reach: float, cloud: Cloud, frame: int, pose: Pose) -> Bools:
+    """Whether most of the map's points round each pixel have a twin elsewhere on the site."""
+    seen = cloud.observations(frame)
+    is_near = (
+        abs(np.subtract.outer(pixels @ np.array([1, 1j]), pose.project(seen.positions_m) @ np.array([1, 1j]))) < reach
+    )
+    return np.asarray(is_near @ np.where(cloud.twins[seen.numbers] > cloud.model.chance_likeness, 1, -1) > 0)
 
 
 def agreement_of(query: Query, version: MapVersion, frame: int, pose: Pose, options: AgreementOptions) -> Agreement:
@@ -85,12 +116,19 @@ def agreement_of(query: Query, version: MapVersion, frame: int, pose: Pose, opti
     if not (drawn := synthesised(version, frame, pose, size := (ours.shape[1], len(ours)))):
         return Agreement()
     theirs = log_brightness(smeared(drawn.grey, query.streak * options.diagonal_px))
-    _, scores = _correlations(_detail(ours, options), _detail(theirs, options), options)
+    whole, drawn_whole = _detail(ours, options), _detail(theirs, options)
+    scores = _scores(whole, drawn_whole, _patches(whole, options), options.reach_px, options)
     if (patches := int((scores > options.agreeing).all(1).sum()) - options.chance_patches) <= 0:
         return Agreement()
-    middles, scores = _correlations(_faint_detail(ours, options), _faint_detail(theirs, options), options)
+    ours, theirs = _faint_detail(ours, options), _faint_detail(theirs, options)
+    corners = _patches(ours, options)
+    corners = corners[(_scores(ours, theirs, corners, options.reach_px, options) > options.marking).all(1)]
+    middles = corners + (options.patch_px - 1) / 2
     columns, rows = (middles / size * drawn.points_m.shape[1::-1]).astype(int).T
-    points_m = drawn.points_m[rows, columns]
-    is_near = np.linalg.norm(points_m - pose.centre_m, axis=1) < options.most_range_m
-    is_mark = (scores > options.marking).all(1) & is_near
-    return Agreement(patches, in_diagonals(middles[is_mark], size), points_m[is_mark])
+    pixels, points_m = in_diagonals(middles, size), drawn.points_m[rows, columns]
+    is_kept = _are_unique(ours, theirs, corners, options)
+    for cloud in (each for each in version.clouds if each.model.tells_twins):
+        is_kept &= ~_have_twins(pixels, options.patch_px / options.diagonal_px, cloud, frame, pose)
+    common = int((~is_kept).sum())
+    is_kept &= np.linalg.norm(points_m - pose.centre_m, axis=1) < options.most_range_m
+    return Agreement(patches, pixels[is_kept], points_m[is_kept], common)

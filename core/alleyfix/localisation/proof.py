@@ -50,6 +50,9 @@ class ProofOptions:
     chance_marks: float = 1.5
     proof_a_mark: float = 2.5
     marks_a_surface: int = 5
+    # In dim light, shake and noise make a twin's tiles look distinctive now and then, and that adds up along a walk. So
+    # a pose that has no marks needs this many more inliers, unless it continues a proven track.
+    unmarked: float = 5.0
     same_feature: float = 0.003  # In diagonals: one spot, found at two resolutions.
 
 

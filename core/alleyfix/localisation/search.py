@@ -127,6 +127,8 @@ class Search:
             return None
         if self._wants_comparing(found):
             found = compared(self.site, self.query, found, [*self.found, *self.rejected], options)
+        if self.is_dim and not (self.was_proven or found.support.marks):
+            found = replace(found, support=replace(found.support, chance=found.support.chance + options.proof.unmarked))
         if not self.options.switches.twins:
             plain = replace(found.support, distinctive=np.ones(len(found.inliers), bool), trust=1.0)
             found = replace(found, support=plain)

@@ -205,10 +205,10 @@ def compared(
     found = replace(found, support=replace(found.support, patches=seen.patches), agreement=seen)
     area = 1 / (query.shape + 1 / query.shape)
     whole = min(1.0, seen.patches / own.whole_patches)
-    if whole * len(seen.pixels) <= own.chance_marks:
+    if (marks := whole * (len(seen.pixels) - own.twin_leak * seen.common)) <= own.chance_marks:
         return found
     if found.is_framed and not spans_picture(found.support.pixels, seen.pixels, area, own):
         return found
-    marks = min(whole * len(seen.pixels), own.marks_a_surface + off_one_surface(seen.points_m, own))
+    marks = min(marks, own.marks_a_surface + off_one_surface(seen.points_m, own))
     support = replace(found.support, marks=marks - own.chance_marks, trust=max(found.support.trust, whole))
     return replace(found, support=support, is_framed=False, fault=_fault(site, found.place, found.solution, options))

@@ -120,10 +120,10 @@ const overlay = {
     if (pin.shape === "ring") disc([x, y], 4, "#fff");
   },
 
-  // A label takes the nearest free spot round its pin, with a line to it. Pins that find none are counted.
+  // A label takes the nearest free spot round its pin, with a line to it.
   label({ pen, labeller, size }, text, colour, [x, y]) {
     const width = pen.measureText(text).width + 8;
-    for (const reach of [16, 34, 52]) {
+    for (const reach of [16, 34, 52, 70, 88]) {
       for (const [right, down] of [[1, 0], [-1, 0], [0, 1], [0, -1.3], [0.8, 0.8], [-0.8, 0.8], [0.8, -0.8], [-0.8, -0.8]]) {
         const end = [x + right * reach, y + down * reach], middle = [end[0] + Math.sign(right) * width / 2, end[1] + (right ? 0 : Math.sign(down) * 9)];
         const isCut = x > 0 && x < size.x && (middle[0] < width / 2 || middle[0] > size.x - width / 2);
