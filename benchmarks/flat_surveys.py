@@ -109,7 +109,7 @@ def paris(data: Path, folder: Path) -> None:
         ]
     errors_m, radii_m = np.array(results).T
     print(
-        f"Paris: {len(results)} of 64 located; error {np.median(errors_m):.2f} m, radius {np.median(radii_m):.2f} m;",
+        f"Paris: {len(results)} of 64 located; error {np.median(errors_m):.2f} m, radius {np.median(radii_m):.3f} m;",
         end=" ",
     )
     print(

@@ -44,6 +44,7 @@ def test_one_command_secures_a_server_and_a_load_test_reports_on_it(site, tmp_pa
         line = [*COMMAND, "loadtest", link, site.walk, "--phones", 1, *timing, "--report", tmp_path, *options]
         result = subprocess.run(list(map(str, line)), capture_output=True, text=True, check=False)
         (level,) = json.loads((tmp_path / "loadtest.json").read_text())["levels"]
+        assert "replay" not in result.stdout
         assert (result.returncode, "Target met" in result.stdout) == (not level["meets_target"], level["meets_target"])
         assert (
             level["frames"] == 8 == level["answered"] + sum(level["dropped"].values()) + sum(level["errors"].values())

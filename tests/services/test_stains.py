@@ -1,9 +1,12 @@
 """Alleys that are built alike and differ only in faint stains, seen by a camera that shakes."""
 
+import shutil
+
 import cv2
 import numpy as np
 import pytest
 
+from alleyfix.errors import InputError
 from alleyfix.features.deblur import smeared
 from alleyfix.fixes import State
 from alleyfix.geometry.camera import Camera
@@ -89,3 +92,13 @@ def test_a_walk_with_no_sharp_frame_is_fixed_in_the_right_twin(version):
 @pytest.mark.parametrize("heading_deg", [0, 40, 75])
 def test_a_walk_in_an_unsurveyed_twin_gets_no_position(version, heading_deg):
     assert [fix.position for fix, _ in walked(version, UNSURVEYED_M, heading_deg)] == [None] * 8
+
+
+def test_a_damaged_picture_is_named_as_corrupt(version, tmp_path):
+    copy = MapFolder(shutil.copytree(version.folder.parents[1], tmp_path / "map")).open()
+    (imagery,) = copy.folder.glob("imagery/*")
+    stored = bytearray(imagery.read_bytes())
+    stored[5000] ^= 1
+    imagery.write_bytes(stored)
+    with pytest.raises(InputError, match="imagery is corrupt"):
+        copy.view_pixels(0, 320)

@@ -14,11 +14,12 @@ from alleyfix.geometry.lens import Lens
 from alleyfix.geometry.pose import solve
 from alleyfix.localisation import candidates, tracker
 from alleyfix.localisation.candidates import Candidate
+from alleyfix.localisation.corroboration import compared
 from alleyfix.localisation.odometer import Odometer
 from alleyfix.localisation.options import LocaliserOptions
 from alleyfix.localisation.query import Query, QueryFeatures
 from alleyfix.localisation.tracker import Measurement, Strength, Track
-from alleyfix.localisation.verification import POSTER, Hypothesis, VerificationOptions, compared, verify
+from alleyfix.localisation.verification import POSTER, Hypothesis, VerificationOptions, verify
 from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.geometry import Geometry
 from alleyfix.maps.site import Site

@@ -46,7 +46,8 @@ def synthesised(version: MapVersion, frame: int, pose: Pose, size: tuple[int, in
         lookup, border = panorama_pixels(cv2.resize(directions, size), picture.shape[1]), cv2.BORDER_WRAP
     else:
         flat = Camera.pinhole(float(record["focal_diagonals"])).project(directions.reshape(-1, 3))
-        lookup = cv2.resize(in_pixels(flat, (picture.shape[1], len(picture))).reshape(rows, columns, 2), size)
+        coarse = in_pixels(flat, (picture.shape[1], len(picture))).reshape(rows, columns, 2)
+        lookup = np.asarray(cv2.resize(coarse, size))
         border = cv2.BORDER_CONSTANT
     lookup = lookup.astype(np.float32)
     grey = cv2.remap(picture, lookup[..., 0], lookup[..., 1], cv2.INTER_LINEAR, None, border)

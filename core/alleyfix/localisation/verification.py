@@ -1,7 +1,6 @@
 """Checking a candidate against the map's 3D points."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,18 +9,16 @@ from alleyfix.features.keypoints import as_vectors
 from alleyfix.features.matching import best_of_each, match_points
 from alleyfix.geometry.lens import Lens
 from alleyfix.geometry.pose import Matches, PoseOptions, Solution, solve
-from alleyfix.localisation.agreement import Agreement, AgreementOptions, agreement_of
+from alleyfix.localisation.agreement import Agreement, AgreementOptions
 from alleyfix.localisation.candidates import Candidate
 from alleyfix.localisation.proof import (
     ProofOptions,
     Support,
     beyond_one_wall,
     is_framed,
-    off_one_surface,
-    spans_picture,
     trust_in,
 )
-from alleyfix.localisation.query import Query, QueryFeatures
+from alleyfix.localisation.query import QueryFeatures
 from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.pieces import Observations
 from alleyfix.maps.site import Site
@@ -117,7 +114,7 @@ def _place(site: Site, centre_m: Floats, candidate: Candidate, options: Verifica
     return site.nearest(centre_m, candidate.level_m if is_level else centre_m[2])[0]
 
 
-def _fault(site: Site, place: int, solution: Solution, options: VerificationOptions) -> str:
+def fault_of(site: Site, place: int, solution: Solution, options: VerificationOptions) -> str:
     sideways_m = np.linalg.norm(solution.pose.centre_m[:2] - site.places_m[place])
     height_gap_m = abs(solution.pose.centre_m[2] - site.level_m(place))
     if sideways_m > max(options.max_sideways_m, options.max_sideways_spacings * site.spacing_m):
@@ -179,36 +176,5 @@ def verify(
     support = Support(pixels[fits], likeness > cloud.twins[seen.numbers[fits]], firm, trust, beyond, chance)
     place = _place(site, solution.pose.centre_m, candidate, options)
     is_poster = framed and fits.sum() >= options.proof.ample_inliers  # Fewer may lie in the middle by chance.
-    fault = POSTER if is_poster else _fault(site, place, solution, options)
+    fault = POSTER if is_poster else fault_of(site, place, solution, options)
     return Hypothesis(cloud, matches, solution, place, seen[np.flatnonzero(fits)], frames[fits], support, fault, framed)
-
-
-def _agreement(
-    site: Site, query: Query, found: Hypothesis, others: Iterable[Hypothesis], options: VerificationOptions
-) -> Agreement:
-    """With the nearest of the survey's pictures that it has inliers in."""
-    pose, frames = found.solution.pose, np.unique(found.frames)
-    for other in others:
-        is_same = np.linalg.norm(other.solution.pose.centre_m - pose.centre_m) < options.same_agreement_m
-        if is_same and other.agreement and len(other.inliers) >= options.worthwhile * len(found.inliers):
-            return other.agreement
-    frame = frames[np.linalg.norm(site.version.frames["position_m"][frames] - pose.centre_m, axis=1).argmin()]
-    with timed("agreement"):
-        return agreement_of(query, site.version, int(frame), pose, options.agreement)
-
-
-def compared(
-    site: Site, query: Query, found: Hypothesis, others: Iterable[Hypothesis], options: VerificationOptions
-) -> Hypothesis:
-    """With the support that the rest of the picture gives it. `others` are the frame's earlier poses."""
-    seen, own = _agreement(site, query, found, others, options), options.proof
-    found = replace(found, support=replace(found.support, patches=seen.patches), agreement=seen)
-    area = 1 / (query.shape + 1 / query.shape)
-    whole = min(1.0, seen.patches / own.whole_patches)
-    if (marks := whole * (len(seen.pixels) - own.twin_leak * seen.common)) <= own.chance_marks:
-        return found
-    if found.is_framed and not spans_picture(found.support.pixels, seen.pixels, area, own):
-        return found
-    marks = min(marks, own.marks_a_surface + off_one_surface(seen.points_m, own))
-    support = replace(found.support, marks=marks - own.chance_marks, trust=max(found.support.trust, whole))
-    return replace(found, support=support, is_framed=False, fault=_fault(site, found.place, found.solution, options))

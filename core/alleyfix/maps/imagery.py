@@ -1,11 +1,14 @@
 """A capture's frames, as JPEG files named by frame id in one uncompressed ZIP file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from zipfile import ZipFile, ZipInfo
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
 
 from alleyfix.arrays import Pixels
+from alleyfix.errors import InputError
 from alleyfix.media.photos import decode, opened, to_jpeg
 
 
@@ -23,14 +26,24 @@ class ImageryWriter(ZipFile):
 
 class Imagery(ZipFile):
     def __init__(self, path: Path) -> None:
-        super().__init__(path)
         self._path = path
+        with self._whole():
+            super().__init__(path)
+
+    @contextmanager
+    def _whole(self) -> Iterator[None]:
+        """Each picture has a checksum of its own, so the file is never read through to check it."""
+        try:
+            yield
+        except (BadZipFile, KeyError, NotImplementedError) as error:
+            raise InputError(f"{self._path}: the map's imagery is corrupt: {error}") from None
 
     def __reduce__(self) -> tuple[type["Imagery"], tuple[Path]]:
         return Imagery, (self._path,)
 
     def jpeg(self, frame_id: int) -> bytes:
-        return self.read(f"{frame_id}.jpg")
+        with self._whole():
+            return self.read(f"{frame_id}.jpg")
 
     def size(self, frame_id: int) -> tuple[int, int]:
         """Width and height."""

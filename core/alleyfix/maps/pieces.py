@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 from pydantic import TypeAdapter
-from scipy import sparse
 
 from alleyfix.arrays import Floats, Ints, Records
 from alleyfix.features.keypoints import as_vectors, quantised
+from alleyfix.sums import sums_by
 
 # `root_m` is the lower triangle of the Cholesky factor of the position's covariance, which half precision can hold.
 POINT = np.dtype([("id", "<u8"), ("position_m", "<f4", 3), ("root_m", "<f2", 6), ("misfit_rad", "<f2")])
@@ -41,8 +41,7 @@ def summed(descriptors: Records, points: Ints, count: int) -> Floats:
     for start in range(0, len(points), ROWS_AT_ONCE):
         own = points[start : start + ROWS_AT_ONCE]
         known, rows = np.unique(own, return_inverse=True)
-        adder = sparse.csc_array((np.ones(len(own), np.float32), rows, np.arange(len(own) + 1)))
-        sums[known] += adder @ as_vectors(descriptors[start : start + ROWS_AT_ONCE])
+        sums[known] += sums_by(rows, as_vectors(descriptors[start : start + ROWS_AT_ONCE]), len(known))
     return sums
 
 

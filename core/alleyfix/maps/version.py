@@ -81,7 +81,7 @@ class MapVersion(Geometry):
             self._verified.add(name)
 
     def verify(self, large: bool = True, imagery: bool = False) -> None:
-        """Check the files. The imagery is large, and is read only where there are no 3D points."""
+        """Check the files. The imagery is large, and each of its pictures is checked as it is read."""
         for name in self.manifest.files.keys() - {each.imagery for each in self.manifest.captures if not imagery}:
             if large or self.manifest.files[name].size_bytes <= LARGE_BYTES:
                 self._check(name)
@@ -115,7 +115,7 @@ class MapVersion(Geometry):
     def imagery(self, frame: int) -> Imagery:
         capture = int(self.frames["capture"][frame])
         if capture not in self._imagery:
-            self._imagery[capture] = Imagery(self.path(self.manifest.captures[capture].imagery))
+            self._imagery[capture] = Imagery(self.files[self.manifest.captures[capture].imagery])
         return self._imagery[capture]
 
     def view_pixels(self, view: int, side_px: int) -> Pixels:

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from alleyfix.arrays import Floats
+from alleyfix.arrays import Bools, Floats, Records
 from alleyfix.geometry.rotations import angles_of
 from alleyfix_ingest.georeference.control import RADIUS_SIGMAS, levelling
 from alleyfix_ingest.georeference.gps_priors import Fixes
 from alleyfix_ingest.sfm.adjust import Anchors, adjust
 from alleyfix_ingest.sfm.model import Model, Similarity
 from alleyfix_ingest.sfm.options import SfmOptions
+
+MOST_CORRELATED = 500  # Fixes. Of more, a sample stands for all.
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,18 @@ def fit_to_gps(
         bent = adjust(fit.model, anchors, options=options)
         fit = _rigid_fit(bent, fixes, ups, is_video, bearings_deg, is_level=True, options=options) or fit
     return fit
+
+
+def _fitted_shares(plan: Records, known: Bools, times_s: Floats, correlation_s: float) -> Floats:
+    """How much of the fixes' deviation a similarity fit passes on to each camera. `plan` is complex.
+
+    Their errors wander: over a short walk they shift it whole, and over a longer one they turn it too.
+    """
+    rows = np.flatnonzero(known)[:: 1 + known.sum() // MOST_CORRELATED]
+    terms = np.column_stack([np.ones(len(plan)), plan])
+    correlations = np.exp(-2 * abs(np.subtract.outer(times_s[rows], times_s[rows])) / correlation_s)
+    fit = np.linalg.pinv(terms[rows])
+    return np.asarray(np.einsum("ni,ij,nj->n", terms, fit @ correlations @ fit.conj().T, terms.conj()).real ** 0.5)
 
 
 def _rigid_fit(
@@ -88,13 +102,14 @@ def _rigid_fit(
     rise = np.nanmedian(rises) if np.isfinite(rises).any() else -scale * centres[:, 2].mean()
     away = abs(plan - middle)
     drift_m = np.minimum(options.gps.drift_share * scale * away, sigma_m / 2)  # More than that, GPS has taken out.
-    sigmas_m = np.sqrt(shift_sigma_m**2 + (turn_sigma * away) ** 2 + drift_m**2)
-    # Fixes of a stated accuracy that the walk bears out are as good as that, however they are correlated.
-    sigmas_m = np.minimum(sigmas_m, 1.25 * sigma_m) if is_stated else np.hypot(sigmas_m, options.gps.bias_sigma_m)
+    if is_stated:
+        sigmas_m = sigma_m * _fitted_shares(plan - middle, known, times_s, options.gps.correlation_s)
+    else:
+        sigmas_m = np.sqrt(shift_sigma_m**2 + (turn_sigma * away) ** 2 + options.gps.bias_sigma_m**2)
     placed = model.moved(Similarity(float(scale), rotation, np.array([shift.real, shift.imag, rise])))
     # The pace and the compass have had their say on the whole, so only what bends the walk is left for the priors.
     left = (fixes_m[:, 0] + 1j * fixes_m[:, 1] - turn * (plan - middle) - target_middle) * np.exp(
         1j * (angle - np.angle(turn))
     )
     offsets_m = np.column_stack([left.real, left.imag, rises - rise])
-    return GpsFit(placed, RADIUS_SIGMAS * sigmas_m, float(np.degrees(angle_sigma)), offsets_m)
+    return GpsFit(placed, RADIUS_SIGMAS * np.hypot(sigmas_m, drift_m), float(np.degrees(angle_sigma)), offsets_m)

@@ -81,7 +81,7 @@ class Fixes:
         offsets_m = self.positions_m[model.shots] - model.centres
         if not np.nanmedian(np.linalg.norm(offsets_m[:, :2], axis=1)) < options.gps.lone_radius_m:
             return None
-        shared_m = np.ma.median(np.ma.masked_invalid(offsets_m), axis=0).filled(0)
+        shared_m = np.array([np.nanmedian(axis) if np.isfinite(axis).any() else 0 for axis in offsets_m.T])
         priors = np.zeros((2, *self.positions_m.shape))
         priors[:, model.shots] = self.priors(
             model, offsets_m - shared_m * [*[not self.are_stated(model)] * 2, 1], options=options

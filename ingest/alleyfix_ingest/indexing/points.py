@@ -13,13 +13,13 @@ from alleyfix.arrays import Floats, Ints, unit
 from alleyfix.geometry.camera import Camera, in_pixels
 from alleyfix.geometry.panoramas import panorama_pixels
 from alleyfix.maps.pieces import LOWER, PIECES, POINT, Observations, Piece, write_piece
+from alleyfix.sums import sums_by
 from alleyfix_ingest.capture.survey import Survey
 from alleyfix_ingest.parallel import spread
 from alleyfix_ingest.sfm.features import Features
 from alleyfix_ingest.sfm.model import Model
 from alleyfix_ingest.sfm.posed import posed_points
 from alleyfix_ingest.sfm.reconstruction import Reconstruction
-from alleyfix_ingest.sfm.tracks import sums_by
 
 
 def _misfits_rad(model: Model) -> Floats:

@@ -12,10 +12,10 @@ from scipy.sparse.linalg import splu
 from scipy.spatial.transform import Rotation
 
 from alleyfix.arrays import Floats, Ints, unit
+from alleyfix.sums import sums_by
 from alleyfix_ingest.sfm.model import Model
 from alleyfix_ingest.sfm.options import SfmOptions
 from alleyfix_ingest.sfm.rigid_pieces import RigidPieces
-from alleyfix_ingest.sfm.tracks import sums_by
 
 MIN_DAMPING = 1e-13
 

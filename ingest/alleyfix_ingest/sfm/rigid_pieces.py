@@ -11,9 +11,9 @@ from scipy import sparse
 from scipy.spatial.transform import Rotation
 
 from alleyfix.arrays import Bools, Floats, Ints
+from alleyfix.sums import sums_by
 from alleyfix_ingest.sfm.model import Model
 from alleyfix_ingest.sfm.options import AdjustmentOptions
-from alleyfix_ingest.sfm.tracks import sums_by
 
 UNKNOWNS = 7  # A small turn, a shift, and the logarithm of a scale.
 

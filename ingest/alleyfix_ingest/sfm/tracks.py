@@ -8,18 +8,11 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from alleyfix.arrays import Bools, Floats, Ints, unit
+from alleyfix.sums import sums_by
 from alleyfix_ingest.sfm.features import Features
 from alleyfix_ingest.sfm.model import OBSERVATION, Model
 from alleyfix_ingest.sfm.options import SfmOptions
 from alleyfix_ingest.sfm.pairs import Pair
-
-
-def sums_by(groups: Ints, values: Floats, count: int) -> Floats:
-    """(count, ...) totals of values (n, ...)."""
-    adder = sparse.csc_array((np.ones(len(groups)), groups, np.arange(len(groups) + 1)), (count, len(groups)))
-    return np.asarray(adder @ values.reshape(len(groups), int(np.prod(values.shape[1:])))).reshape(
-        count, *values.shape[1:]
-    )
 
 
 def intersect_rays(model: Model, tolerance_rad: float, rounds: int = 4) -> Model:
