@@ -4,8 +4,25 @@ from collections.abc import Sequence
 
 from alleyfix.localisation import glance
 from alleyfix.localisation.search import LandmarkSearch, Layer, Search
-from alleyfix.localisation.walk_state import WalkState
+from alleyfix.localisation.walk_state import Timers, WalkState
 from alleyfix.localisation.zoom import check_zoom
+
+
+def _look_everywhere(
+    search: Search, layers: Sequence[Layer], used: Sequence[Layer], landmarks: LandmarkSearch, timers: Timers
+) -> list[Layer]:
+    """In each layer in turn, until the frame is amply settled. Returns those that were not `used` before."""
+    options, added = search.options, []
+    is_hard = not (search.was_proven or search.is_sharp) and timers.unproven_s < options.search.eager_s
+    for number, layer in enumerate(layers):
+        if number and search.is_ample:
+            break
+        if layer not in used:
+            search.check_tracks(layer)
+            added.append(layer)
+        if options.switches.landmarks:
+            search.check_landmarks(layer, landmarks, is_hard and (search.is_dim or (search.is_new and not number)))
+    return added
 
 
 def look(
@@ -37,16 +54,7 @@ def look(
             used.append(layer)
     # A track is never first proven without a search for its rivals.
     if not (search.was_proven and (search.settled or is_astray)):
-        is_eager = not search.was_proven and state.timers.unproven_s < options.search.eager_s
-        for layer in (first, *others):
-            if layer is first or not search.is_ample:
-                if layer not in used:
-                    search.check_tracks(layer)
-                    used.append(layer)
-                if options.switches.landmarks:
-                    search.check_landmarks(
-                        layer, landmarks, is_eager and (search.is_dim or (search.is_new and layer is first))
-                    )
+        used += _look_everywhere(search, [first, *others], used, landmarks, state.timers)
     check_zoom(search, first)
     state = state if is_astray else state.timed(unseen_s=0.0, unsearched_s=0.0)
     return state.timed(unswitched_s=max(0.0, saved_s - options.search.switch_every_s * (len(used) > 1))), used

@@ -27,16 +27,18 @@ class SearchOptions:
     dim_sharpness: float = 0.72  # Those frames are less sharp than this if the light is dim.
     poor_frames: int = 9  # The surveyed frames that a blurred picture in dim light is matched with,
     persistence: int = 3  # and how many times as long RANSAC goes on for it, if it has a track.
-    compared_inliers: int = 10  # A pose with fewer is too vague to draw the map from,
-    compared_share: float = 0.45  # and one with under this share of another's is seldom right.
+    # A pose with fewer inliers is too vague to draw the map from, and one with under this share of another's is seldom
+    # right: in a blurred picture, and in a sharp one.
+    compared_inliers: int = 10
+    compared_share: tuple[float, float] = (0.45, 0.9)
     easy_inliers: int = 80  # After a frame with this many, the next is first sought
     ahead_deg: float = 60.0  # only this far to either side of its heading.
     fading_proof: float = 40.0  # A track with less wants a pose with proof of its own.
     least_promise: float = 3.0  # A track with no proof is still followed if it has this much.
     features: int = 2000  # Of a large photo, the strongest so many are searched with.
     neighbours: int = 100  # Views retrieved.
-    # Places verified on the landmarks' votes: always, and at most. It goes past the first number at a walk's start,
-    # and in dim light until nothing has been proven for this long.
+    # Places verified on the landmarks' votes: always, and at most. A blurred picture goes past the first number at a
+    # walk's start, and in dim light until nothing has been proven for this long.
     landmark_candidates: tuple[int, int] = (3, 10)
     eager_s: float = 6.0
     place_candidates: int = 3  # Those verified on the sequence filter's word.

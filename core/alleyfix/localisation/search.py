@@ -119,7 +119,9 @@ class Search:
         rivals = (each for each in self.found if self.are_rivals(found, each))
         is_open = all(self.proof(each) < self.options.tracker.overruling for each in [found, *rivals])
         is_possible = found.fault in ("", POSTER) and len(found.inliers) >= self.options.search.compared_inliers
-        is_likely = len(found.inliers) >= self.options.search.compared_share * self._most_inliers(found.cloud)
+        is_likely = len(found.inliers) >= self.options.search.compared_share[self.is_sharp] * self._most_inliers(
+            found.cloud
+        )
         return (self.is_dim or self.is_new) and not self.is_glance and is_possible and is_open and is_likely
 
     def _verified(self, layer: Layer, candidate: Candidate, features: QueryFeatures) -> Hypothesis | None:
