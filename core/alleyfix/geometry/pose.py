@@ -31,6 +31,8 @@ class PoseOptions:
     # picture, and a wide loss lets the fit spread from there.
     near_slack: tuple[float, ...] = (2, 1.5, 1, 1)
     far_slack: tuple[float, ...] = (8, 6, 5, 4, 3, 2, 1.5, 1, 1, 1)
+    # From the widest kind of lens to another. The first steps jolt the pose, as the prior takes hold.
+    narrowing_slack: tuple[float, ...] = (16, 16, 8, 4, 2, 1.5, 1, 1)
     # Nor are other matches independent. However many there are, they weigh no more than this many that are.
     independent_matches: float = 200.0
     cells_a_diagonal: float = 6.0  # The matches in one cell of the picture share a part of their error.
@@ -246,7 +248,7 @@ def _fits(matches: Matches, lens: Lens, options: PoseOptions, worthwhile: float)
     fits = [min(tried, key=lambda fit: _cost(fit, options) - fit.prior_log)]
     if len(kinds) > 1 and (fits[0].squared < options.inlier_sigmas**2).sum() >= worthwhile:
         widest = refine(fits[0].pose, matches, *kinds[-1], options.far_slack, options)
-        fits += [refine(widest.pose, matches, *kind, (4, 3, *options.near_slack), options) for kind in kinds[1:-1]]
+        fits += [refine(widest.pose, matches, *kind, options.narrowing_slack, options) for kind in kinds[1:-1]]
         fits.append(widest)
     return fits
 

@@ -43,8 +43,8 @@ def look(
         if not glance.finds_proof(search, first, landmarks):
             return state.timed(unseen_s=0.0), []
         is_astray = False
-    saved_s = min(state.timers.unswitched_s, options.search.switch_burst * options.search.switch_every_s)
-    if saved_s < options.search.switch_every_s and (search.was_proven or search.is_clear(first)):
+    saved_s = min(state.timers.unswitched_s, options.search.switch_burst * options.search.seek_every_s)
+    if saved_s < options.search.seek_every_s and (search.was_proven or search.is_clear(first)):
         others = []
     used = [first]
     search.check_tracks(first)
@@ -57,4 +57,4 @@ def look(
         used += _look_everywhere(search, [first, *others], used, landmarks, state.timers)
     check_zoom(search, first)
     state = state if is_astray else state.timed(unseen_s=0.0, unsearched_s=0.0)
-    return state.timed(unswitched_s=max(0.0, saved_s - options.search.switch_every_s * (len(used) > 1))), used
+    return state.timed(unswitched_s=max(0.0, saved_s - options.search.seek_every_s * (len(used) > 1))), used

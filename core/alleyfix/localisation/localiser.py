@@ -109,7 +109,9 @@ class Localiser:
         )
         outcome.state, used = layers.look(search, state, self.layers, self.retrieval.landmarks)
         is_clear = not search.followed() and (not used or search.is_clear(used[0]))
-        if not search.followed() and outcome.state.timers.unsearched_s:
+        is_sought = options.switches.landmarks and state.timers.unsought_s < options.search.seek_every_s
+        is_spared = outcome.state.timers.unsearched_s or (is_clear and is_sought and not state.run.proof)
+        if not search.followed() and is_spared:
             outcome.peaks = self._peaks(place_filter.pruned(outcome.prior(), options=options.filter))
         elif not search.followed():
             neighbours, heading_deg = self._by_retrieval(outcome), search.sensed_heading_deg
@@ -141,7 +143,7 @@ class Localiser:
         """Weigh the belief by the views that look like the frame, and by its signs if that leaves doubt."""
         site, options, query = self.site, self.options, outcome.query
         neighbours = outcome.neighbours = self.retrieval.nearest(query.pixels, options.search.neighbours)
-        weight = self._weight(outcome)
+        outcome.state, weight = outcome.state.timed(unsought_s=0.0), self._weight(outcome)
         self._believe(outcome, evidence_of(site, neighbours, (), query.hints, weight, options=options.evidence))
         in_doubt = not outcome.search.was_proven if outcome.search else outcome.peaks[0].chance < options.verdict.sure
         is_due = outcome.state.timers.unread_s >= options.search.read_every_s

@@ -45,7 +45,9 @@ class SearchOptions:
     overwhelming: float = 150.0  # No look-alike gives this much proof, so the other places need no checking.
     peak_spacings: float = 5.0  # The width of one place, in the map's steps.
     read_every_s: float = 3.0  # Reading signs costs several frames.
-    switch_every_s: float = 1.4  # A map's other layers are tried only this often,
+    seek_every_s: float = (
+        1.4  # The views are searched for a clear picture only this often. So are a map's other layers,
+    )
     switch_burst: int = 4  # but for this many frames running after a calm spell.
     stride_m: float = 0.7  # For a step counter.
     max_north_error_deg: float = 30.0  # A map that knows north less well gives no heading.
@@ -57,7 +59,7 @@ class GlanceOptions:
 
     proof: float = 30.0  # That the track needs,
     age_s: float = 1.1  # and the longest since a pose carried it.
-    settling_s: float = 2.4  # Full pictures teach the lens for this long first.
+    settling_s: float = 1.4  # Full pictures teach the lens for this long first.
     sharpness: float = 0.5  # That the frame needs.
     frames: int = 3  # Surveyed ones that are matched.
     matches: int = 150  # The most alike so many are used.

@@ -124,8 +124,10 @@ class Search:
         )
         return (self.is_dim or self.is_new) and not self.is_glance and is_possible and is_open and is_likely
 
-    def _verified(self, layer: Layer, candidate: Candidate, features: QueryFeatures) -> Hypothesis | None:
-        options, most = self._verification, self._most_inliers(layer.cloud)
+    def _verified(
+        self, layer: Layer, candidate: Candidate, features: QueryFeatures, is_best: bool = False
+    ) -> Hypothesis | None:
+        options, most = self._verification, 0 if is_best else self._most_inliers(layer.cloud)
         if not (found := verify(self.site, layer.cloud, features, candidate, self.lens, options, most)):
             return None
         if self._wants_comparing(found):
@@ -209,7 +211,9 @@ class Search:
         is_promising = any(map(self.proof, own)) and not self.settled
         if own and (is_promising or not self.lens.is_settled(self.options.verification.pose.lens)):
             best = max(own, key=self._rank)
-            again = self._verified(layer, self.candidate_at(best), self.features(layer, best.solution.pose.camera))
+            again = self._verified(
+                layer, self.candidate_at(best), self.features(layer, best.solution.pose.camera), True
+            )
             if again and not self.are_rivals(again, best) and len(again.inliers) > 0.7 * len(best.inliers):
                 kept = (each for each in self.found if each.cloud is not layer.cloud or self.are_rivals(again, each))
                 self.found = [again, *kept]

@@ -25,6 +25,7 @@ class Timers:
     unread_s: float = np.inf  # Since a whole frame was read for signs.
     unchecked_s: float = np.inf  # Since the signs that the map expects were looked for.
     uncontradicted_s: float = np.inf  # Since one of them named a place that is not on the map.
+    unsought_s: float = np.inf  # Since the views were searched.
     unproven_s: float = 0.0  # Since the last fix, or the last pose with much proof.
     unlost_s: float = 0.0  # Since the last frame that came with no proven track.
     unsearched_s: float = np.inf  # Since a frame could be sought all over the site,
