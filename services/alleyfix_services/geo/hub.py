@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
+import numpy as np
+
 from alleyfix.access.guard import Guard
 from alleyfix.access.tokens import Token
 from alleyfix.arrays import Pixels
@@ -86,6 +88,8 @@ class Hub:
         with suppress(InputError):  # A corrupt list of places is no fault of this version.
             self.navigator(ref).prepare()
         self.retriever(ref).warm_up()
+        if self.site(ref).signs:
+            self.retriever(ref).read(np.zeros((64, 64, 3), np.uint8))
 
     def in_turn(self, work: Callable[[], Result]) -> Future[Result]:
         """Work on one photo, within its caller's rate and deadline."""

@@ -19,7 +19,7 @@ MOST_WAITING = 64
 PATIENCE_S = 10.0  # A later deadline counts as this one, so that a patient caller's turn does come.
 # The share of its time that a frame may be expected to wait. A walk that has its fix is cheap to follow and dear to
 # find again, so under load it is let in ahead of a live one that has none.
-FOLLOWING_SHARE, SEARCHING_SHARE = 0.5, 0.2
+FOLLOWING_SHARE, SEARCHING_SHARE = 0.7, 0.1
 FIRST_COST_S, LONGEST_COST_S, COST_GAIN, NICENESS = 0.2, 2.0, 0.1, 4
 
 
@@ -40,7 +40,7 @@ class Workers:
     def __init__(self, count: int) -> None:
         self._count, self._changed, self._numbers = count, threading.Condition(), itertools.count()
         self._waiting: dict[bool, list[_Job]] = {True: [], False: []}  # By whether it is a responder's.
-        self._running = {True: 0, False: 0}
+        self._running: dict[bool, list[_Job]] = {True: [], False: []}
         self._costs_s = {True: FIRST_COST_S, False: FIRST_COST_S}  # By whether the walk is being followed.
         self._closed = False
         for urgent in (True, False) * count:
@@ -54,6 +54,8 @@ class Workers:
             if self._closed:
                 raise UnavailableError("this server is stopping")
             ahead = [each for each in self._waiting[urgent] if each < job] + ([] if urgent else self._waiting[True])
+            if share == SEARCHING_SHARE and len(self._running[False]) >= self._count:  # It must wait for those too.
+                ahead += self._running[False]
             wait_s = sum(self._costs_s[each.following] for each in ahead) / self._count
             if len(self._waiting[urgent]) >= MOST_WAITING or wait_s > share * allowed_s:
                 raise OverloadedError("the server is too busy to answer this frame in time")
@@ -70,7 +72,7 @@ class Workers:
             self._changed.notify_all()
 
     def _may_start(self, urgent: bool) -> bool:
-        return bool(self._waiting[urgent]) and (urgent or sum(self._running.values()) < self._count)
+        return bool(self._waiting[urgent]) and (urgent or sum(map(len, self._running.values())) < self._count)
 
     def _serve(self, urgent: bool) -> None:
         give_way(0 if urgent else NICENESS)
@@ -80,12 +82,12 @@ class Workers:
                 if not self._waiting[urgent]:
                     return
                 job = heapq.heappop(self._waiting[urgent])
-                self._running[urgent] += 1
+                self._running[urgent].append(job)
             WAITING.labels("geo").dec()
             self._run(job)
-            del job  # It holds a frame.
             with self._changed:
-                self._running[urgent] -= 1
+                self._running[urgent].remove(job)
+                del job  # It holds a frame.
                 self._changed.notify_all()
 
     def _run(self, job: _Job) -> None:
