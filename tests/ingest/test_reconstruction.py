@@ -12,6 +12,7 @@ from alleyfix.files import InputFile
 from alleyfix.formats.poses import read_poses
 from alleyfix.geometry.panoramas import panorama_pixels
 from alleyfix_ingest.report.page import summary, survey_report
+from alleyfix_ingest.report.verdict import Verdict
 from running import shared
 from scenes import ORIGIN, Scene, paint, write_poses
 from surveys import Stagelog, Walked, control_file, control_rows, film, place, route, track_file
@@ -73,6 +74,9 @@ def test_a_mistyped_point_is_named_and_does_not_bend_the_map(alley, shift, count
     assert result.errors_m.max() < 0.06
     assert [check.name for check in result.findings.controls if not check.used] == ["gcp3"]
     assert any("gcp3" in line and "mistyped" in line for line in summary(result.placement))
+    assert str(Verdict.of(result.frames, True, result.findings)).startswith(
+        "Control points that disagree with the walk: 1."
+    )
     assert not result.stages & {"Finding features", "Matching neighbours", "Reconstructing"}
 
 

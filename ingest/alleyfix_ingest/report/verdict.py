@@ -35,6 +35,8 @@ class Verdict:
             (f"fit {fit}", {"metres": f"{radius_m:.2f}" if radius_m < 3 else round(radius_m)}),
             ("walk again" if poor else "all walked", {"count": poor}),
         ]
+        if doubted := sum(not check.used and check.plan_error_m is not None for check in findings.controls):
+            sentences.insert(0, ("doubted", {"count": doubted}))
         return cls(sentences, has_points and radius_m <= GOOD_M and not poor and not findings.warnings)
 
     @classmethod

@@ -47,6 +47,7 @@ class PairOptions:
     min_inliers: int = 40  # Fewer can fit a relative pose by chance.
     min_inlier_share: float = 0.25
     max_error_px: float = 1.2  # Off the epipolar line, in a panorama that is 1,536 pixels wide.
+    most_disagreement_deg: float = 30.0  # Between two of a frame's pairs, on which way it faces.
     most_still_turn_deg: float = 180.0  # A camera that has turned farther on the spot sees something new.
     max_blank_shots: int = 4  # After a longer blackout, whatever matches may be the next bay of a repeating wall.
     still_deg: float = 0.6  # The parallax of a pole that sways by 2 cm, 2 m from a wall.
@@ -252,6 +253,7 @@ class SfmOptions:
                 min_inlier_share=0.1,
                 max_error_px=0.6,
                 most_still_turn_deg=8,
+                most_disagreement_deg=180,  # Even their best pair may be wrong, so the mapper weighs them all.
             ),
             mapper=replace(self.mapper, tracks_per_camera=300, piece_shots=80),
             tracks=replace(self.tracks, min_views=2, adjusted_per_camera=300, final_per_camera=600),

@@ -1,9 +1,9 @@
 """Matching two shots, and choosing which of a walk's shots to match."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -130,6 +130,22 @@ def _with_earlier(features: Features, options: SfmOptions, wanted: tuple[list[in
     return list(filter(None, pairs))
 
 
+def consistent(by_shot: Iterable[list[Pair]], most_deg: float) -> Iterator[Pair]:
+    """Of each shot's pairs with earlier ones, those that agree with most of its matches on which way it faces.
+
+    Where both sides of an alley are built alike, a pair can match them the wrong way round, and fold the walk back.
+    """
+    known: dict[int, tuple[int, Floats]] = {}  # The first shot of each one's run, and its turn from that.
+    for pairs in filter(None, by_shot):
+        before = [known.setdefault(pair.first, (pair.first, np.eye(3))) for pair in pairs]
+        runs = np.array([run for run, _ in before])
+        turns = np.array([pair.second_from_first[:, :3] @ turn for pair, (_, turn) in zip(pairs, before, strict=True)])
+        is_alike = np.einsum("aij,bij->ab", turns, turns) > 1 + 2 * np.cos(np.radians(most_deg))
+        best = int(((is_alike & (runs == runs[:, None])) @ [len(pair.features) for pair in pairs]).argmax())
+        known[pairs[0].second] = int(runs[best]), turns[best]
+        yield from compress(pairs, is_alike[best] | (runs != runs[best]))
+
+
 def match_walks(
     features: Features,
     walks: Sequence[Sequence[int]],
@@ -155,7 +171,8 @@ def match_walks(
                 wanted.append((moving[-options.pairs.neighbours :], shot))
                 moving.append(shot)
     found = spread(partial(_with_earlier, features, options), wanted, batch=16)
-    write_pairs(chain.from_iterable(reporter.track("Matching neighbours", found, len(wanted))), still, folder)
+    by_shot = reporter.track("Matching neighbours", found, len(wanted))
+    write_pairs(consistent(by_shot, options.pairs.most_disagreement_deg), still, folder)
 
 
 def match_stops(
