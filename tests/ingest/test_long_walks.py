@@ -144,18 +144,15 @@ def test_adjustments_keep_the_scale_across_a_turn_on_the_spot():
     assert stretch(True) < 1.03 and stretch(False) > 1.15
 
 
-def test_pairs_that_match_an_alley_the_wrong_way_round_are_dropped():
-    facing, about = rotation_from(np.outer(range(12), [25, 1, 0])), np.diag([-1, -1, 1])
-    wrong = {(3, 6), (4, 6), (4, 7), (8, 9)}  # The last has the most matches, but fewer than its two rivals together.
+@pytest.mark.parametrize("wrong", [{(3, 6), (4, 6), (4, 7)}, {(8, 9)}, {(5, 8), (7, 8)}])
+def test_pairs_that_match_an_alley_the_wrong_way_round_are_dropped_though_they_have_more_matches(wrong):
+    facing = rotation_from(np.outer(range(12), [25, 1, 0]))
 
     def pair(first, second):
-        turn = facing[second].T @ (about if (first, second) in wrong else np.eye(3)) @ facing[first]
-        return Pair(
-            first,
-            second,
-            np.zeros(({1: 600, 2: 350, 3: 200}[second - first] - 100 * (second == first + 1 == 9), 2)),
-            np.column_stack([turn, [0, 0, 1]]),
-        )
+        is_wrong = (first, second) in wrong
+        turn = facing[second].T @ np.diag([-1, -1, 1] if is_wrong else [1, 1, 1]) @ facing[first]
+        matches = 600 if is_wrong else 600 // (second - first)
+        return Pair(first, second, np.zeros((matches, 2)), np.column_stack([turn, [0, 0, 1]]))
 
     by_shot = [[pair(first, second) for first in range(max(0, second - 3), second)] for second in range(12)]
     every = {(each.first, each.second) for pairs in by_shot for each in pairs}

@@ -18,6 +18,7 @@ from alleyfix_ingest.parallel import spread
 from alleyfix_ingest.sfm.features import Features
 from alleyfix_ingest.sfm.options import SfmOptions
 
+ABOUT_TURN_WEIGHT = 0.15
 SPHERE_PX = 1536  # The width of the panorama that stands for every camera in COLMAP, which counts errors in its pixels.
 
 
@@ -131,9 +132,10 @@ def _with_earlier(features: Features, options: SfmOptions, wanted: tuple[list[in
 
 
 def consistent(by_shot: Iterable[list[Pair]], most_deg: float) -> Iterator[Pair]:
-    """Of each shot's pairs with earlier ones, those that agree with most of its matches on which way it faces.
+    """Of each shot's pairs with earlier ones, those that agree on the likeliest way for it to face.
 
     Where both sides of an alley are built alike, a pair can match them the wrong way round, and fold the walk back.
+    Such pairs may have the most matches, so those count for less the farther they turn it from the shot before.
     """
     known: dict[int, tuple[int, Floats]] = {}  # The first shot of each one's run, and its turn from that.
     for pairs in filter(None, by_shot):
@@ -141,7 +143,9 @@ def consistent(by_shot: Iterable[list[Pair]], most_deg: float) -> Iterator[Pair]
         runs = np.array([run for run, _ in before])
         turns = np.array([pair.second_from_first[:, :3] @ turn for pair, (_, turn) in zip(pairs, before, strict=True)])
         is_alike = np.einsum("aij,bij->ab", turns, turns) > 1 + 2 * np.cos(np.radians(most_deg))
-        best = int(((is_alike & (runs == runs[:, None])) @ [len(pair.features) for pair in pairs]).argmax())
+        steadiness = np.interp(np.einsum("aij,ij->a", turns, before[-1][1]), (-1, 3), (ABOUT_TURN_WEIGHT, 1))
+        weights = np.where(runs == runs[-1], steadiness, 1) * [len(pair.features) for pair in pairs]
+        best = int(((is_alike & (runs == runs[:, None])) @ weights).argmax())
         known[pairs[0].second] = int(runs[best]), turns[best]
         yield from compress(pairs, is_alike[best] | (runs != runs[best]))
 
