@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from alleyfix.arrays import unit
+from alleyfix.features.keypoints import as_vectors, quantised
 from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.geometry import Geometry
 from alleyfix.maps.manifest import PLAIN
@@ -58,9 +59,9 @@ class Turner:
 
     def write(self, descriptors, path: Path, views: int = VIEWS):
         parts, count = self.parts(descriptors), len(descriptors)
-        stored = mapped_array(path, np.float16, (views, descriptors.shape[1]))
+        stored = mapped_array(path, np.int8, (views, descriptors.shape[1]))
         for copy, start in enumerate(range(0, views, count)):
-            stored[start : start + count] = self.turned(parts, copy)[: views - start]
+            stored[start : start + count] = quantised(self.turned(parts, copy)[: views - start])
         stored.flush()
         return stored
 
@@ -143,7 +144,7 @@ def make_map(source: MapVersion, target: MapFolder) -> MapVersion:
     if target.is_published:
         return target.open()
     with target.building():
-        stages, descriptors = Stages(target.work), source.descriptors(PLAIN).astype(np.float32)
+        stages, descriptors = Stages(target.work), as_vectors(source.descriptors(PLAIN))
         geometry = stages.run("geometry", source.version, lambda folder: _write_geometry(source, folder))
         described = stages.run(
             "views",

@@ -14,6 +14,7 @@ import numpy as np
 
 from alleyfix.arrays import unit
 from alleyfix.client import SENT_SIDE_PX, Client
+from alleyfix.features.keypoints import as_vectors
 from alleyfix.maps.manifest import PLAIN
 from alleyfix.maps.search import CompressedViews, ViewIndex, read_index
 from alleyfix.maps.store import MapFolder
@@ -54,14 +55,14 @@ def milliseconds(index, queries) -> float:
 class Wrapped(CompressedViews):
     """The tenfold map has no descriptors on disk. It ranks as many from the smaller one's, for the same cost."""
 
-    def _exactly(self, rows):
-        return super()._exactly(rows % VIEWS)
+    def _vectors(self, rows):
+        return super()._vectors(rows % VIEWS)
 
 
 def tenfold(index, descriptors):
     """Nine more sets of the reduced descriptors, each with its own signs flipped, in cells trained on all ten."""
     reduce, rng = faiss.downcast_VectorTransform(index.chain.at(0)), np.random.default_rng(0)
-    reduced = np.vstack([reduce.apply(part.astype(np.float32)) for part in np.array_split(descriptors, 64)])
+    reduced = np.vstack([reduce.apply(as_vectors(part)) for part in np.array_split(descriptors, 64)])
     signs = np.vstack([np.ones(reduce.d_out), rng.choice([-1, 1], (9, reduce.d_out))]).astype(np.float32)
     cells = compression.view_cells(10 * VIEWS, options=CompressionOptions())
     sample = rng.integers(10 * VIEWS, size=CompressionOptions().sample_a_cell * cells)
@@ -75,7 +76,7 @@ def tenfold(index, descriptors):
 
 def search(source, village: Path, folder: Path) -> dict:
     own, stored, packed = (
-        unit(source.descriptors(PLAIN)[:, :WIDTH].astype(np.float32)),
+        as_vectors(source.descriptors(PLAIN)[:, :WIDTH]),
         folder / "views.npy",
         folder / "views.faiss",
     )

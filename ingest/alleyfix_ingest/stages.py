@@ -17,7 +17,7 @@ from alleyfix.arrays import Records
 from alleyfix.errors import AlleyfixError
 from alleyfix.files import sync
 
-REVISION = 9  # Raise it when a stage's code changes its output, so that stored ones are made again.
+REVISION = 10  # Raise it when a stage's code changes its output, so that stored ones are made again.
 OPTIONS = "options.json"
 
 

@@ -3,6 +3,7 @@ import pytest
 
 from alleyfix.arrays import unit
 from alleyfix.errors import InputError
+from alleyfix.features.keypoints import quantised
 from alleyfix.maps.search import CompressedLandmarks, CompressedViews, ViewIndex, read_index
 from alleyfix_ingest.indexing import compression
 from alleyfix_ingest.indexing.compression import CompressionOptions
@@ -28,10 +29,19 @@ def alike_in_runs(count, width, noise):
     )
 
 
-def test_compressed_views_give_the_exact_top_match_and_its_exact_similarity(tmp_path):
+def test_eight_bits_keep_a_views_similarities():
+    descriptors, queries = alike_in_runs(500, 12288, 0.7)
+    rows, similarities = ViewIndex(quantised(descriptors.astype(float))).search(queries, 3)
+    true = queries @ descriptors.T.astype(float)
+    assert np.array_equal(rows[:, 0], true.argmax(1))
+    assert similarities == pytest.approx(np.take_along_axis(true, rows, 1), abs=5e-4)
+
+
+@pytest.mark.parametrize("stored", [np.asarray, quantised], ids=["format 1", "format 2"])
+def test_compressed_views_give_the_exact_top_match_and_its_exact_similarity(tmp_path, stored):
     (folder := tmp_path / "石牌村").mkdir()
     descriptors, queries = alike_in_runs(3000, 768, 0.7)
-    np.save(folder / "views.npy", descriptors)
+    np.save(folder / "views.npy", descriptors := stored(descriptors))
     compression.write_index(
         compression.trained_for_views(descriptors, options=CompressionOptions()), descriptors, folder / "views.faiss"
     )

@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
+from alleyfix.features.keypoints import as_vectors
 from alleyfix.maps.manifest import PLAIN
 from alleyfix.maps.store import MapFolder
 from alleyfix_ingest.parallel import in_parallel, own_cores
@@ -68,7 +69,7 @@ def test_two_workers_build_what_one_machine_does_though_one_is_killed(survey, cl
     assert [each.point_count for each in spread.clouds] == pytest.approx(
         [each.point_count for each in local.clouds], 0.03
     )
-    assert np.einsum("ij,ij->i", *(each.descriptors(PLAIN).astype(float) for each in (spread, local))).min() > 0.8
+    assert np.einsum("ij,ij->i", *(as_vectors(each.descriptors(PLAIN)) for each in (spread, local))).min() > 0.8
     assert "HOTEL 15" in spread.path("signs.json").read_text()
 
 

@@ -12,14 +12,14 @@ def test_encoding_resumes_from_its_last_save_with_the_same_descriptors(tmp_path)
     frames, encoded = np.zeros(700, FRAME), []
 
     def encode(model, pictures, outputs):
-        if pictures[0][0] >= 600 and None not in encoded:
+        if pictures[0][0] >= 6 and None not in encoded:
             raise KeyboardInterrupt
         encoded.extend(pictures)
         return [np.array(pictures, np.float32)]
 
     describer = Describer(
         frames,
-        lambda row, _: [row, -row],
+        lambda row, _: [*divmod(row, 100), -127],
         plan_views(frames),
         SimpleNamespace(encode=encode),
         SimpleNamespace(input_px=322),
@@ -29,8 +29,8 @@ def test_encoding_resumes_from_its_last_save_with_the_same_descriptors(tmp_path)
         describer.write_descriptors(None, tmp_path)
     encoded[:] = [None]
     describer.write_descriptors(None, tmp_path)
-    assert min(encoded[1:])[0] == 2 * SAVE_EVERY
-    assert np.array_equal(np.load(tmp_path / "descriptors.npy"), np.arange(700)[:, None] * [1, -1])
+    assert tuple(min(encoded[1:])[:2]) == divmod(2 * SAVE_EVERY, 100)
+    assert np.load(tmp_path / "descriptors.npy").tolist() == [[*divmod(row, 100), -127] for row in range(700)]
 
 
 def test_a_spacing_skips_panoramas_but_leaves_none_far_from_a_view():

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from alleyfix.arrays import Floats
+from alleyfix.arrays import Floats, Records
 from alleyfix.earth.geodesy import usual_gap_m
+from alleyfix.features.keypoints import as_vectors
 from alleyfix.maps.manifest import Calibration
 
 ROWS_AT_ONCE = 4096
@@ -26,10 +27,10 @@ class CalibrationOptions:
     min_level_share: float = 0.28
 
 
-def calibrate(descriptors: Floats, places_m: Floats, *, options: CalibrationOptions) -> Calibration | None:
+def calibrate(descriptors: Records, places_m: Floats, *, options: CalibrationOptions) -> Calibration | None:
     """From each view's descriptor and place (views, 2). None where the map has only one place."""
     rows = np.sort(np.random.default_rng(0).permutation(len(descriptors))[: options.sampled_views])
-    sample = descriptors[rows].astype(np.float32)
+    sample = as_vectors(descriptors[rows])
     far_m = min(
         max(options.far_m, options.far_spacings * usual_gap_m(places_m)),
         options.far_share * np.ptp(places_m, axis=0).max(),
@@ -37,7 +38,7 @@ def calibrate(descriptors: Floats, places_m: Floats, *, options: CalibrationOpti
     wrong, right = np.full((2, len(rows)), -np.inf)
     for start in range(0, len(descriptors), ROWS_AT_ONCE):
         part = slice(start, start + ROWS_AT_ONCE)
-        similarities = sample @ descriptors[part].astype(np.float32).T
+        similarities = sample @ as_vectors(descriptors[part]).T
         gaps_m = np.linalg.norm(places_m[rows, None] - places_m[part], axis=-1)
         wrong = np.maximum(wrong, np.where(gaps_m > far_m, similarities, -np.inf).max(1))
         right = np.maximum(right, np.where((gaps_m > 0) & (gaps_m <= far_m), similarities, -np.inf).max(1))

@@ -9,8 +9,9 @@ from typing import Any
 import faiss
 import numpy as np
 
-from alleyfix.arrays import Floats, Ints
+from alleyfix.arrays import Floats, Ints, Records
 from alleyfix.errors import InputError
+from alleyfix.features.keypoints import as_vectors
 from alleyfix.maps.version import MapVersion
 
 GPU_MAX_COUNT = 2048  # FAISS's limit on one GPU search.
@@ -28,7 +29,7 @@ def _gpu_resources() -> Any:
 class CellIndex:
     """Approximate search of many short descriptors, in the few cells nearest to each query."""
 
-    def __init__(self, descriptors: Floats, cells: Floats) -> None:
+    def __init__(self, descriptors: Records, cells: Floats) -> None:
         width, self._centres = descriptors.shape[1], faiss.IndexFlatIP(descriptors.shape[1])
         self._centres.add(np.array(cells, np.float32))
         kind = faiss.ScalarQuantizer.QT_fp16
@@ -45,9 +46,9 @@ class CellIndex:
         return rows, similarities
 
 
-def fill(index: Any, descriptors: Floats) -> None:
+def fill(index: Any, descriptors: Records) -> None:
     for start in range(0, len(descriptors), ROWS_AT_ONCE):
-        index.add(descriptors[start : start + ROWS_AT_ONCE].astype(np.float32))
+        index.add(as_vectors(descriptors[start : start + ROWS_AT_ONCE]))
 
 
 def _checked(index: Any, queries: Floats, count: int) -> int:
@@ -63,7 +64,7 @@ def _checked(index: Any, queries: Floats, count: int) -> int:
 
 
 class ViewIndex:
-    def __init__(self, descriptors: Floats, allow_gpu: bool = True) -> None:
+    def __init__(self, descriptors: Records, allow_gpu: bool = True) -> None:
         self._descriptors = descriptors
         self.on_gpu = allow_gpu and faiss.get_num_gpus() > 0
         self._lock = _gpu_lock if self.on_gpu else nullcontext()
@@ -95,7 +96,8 @@ class CompressedViews:
         self._lock = _gpu_lock if self.on_gpu else nullcontext()
         with self._lock:
             self._index = faiss.index_cpu_to_gpu(_gpu_resources(), 0, index) if self.on_gpu else index
-        self._path, self._offset = descriptors, np.load(descriptors, mmap_mode="r").offset
+        stored = np.load(descriptors, mmap_mode="r")
+        self._path, self._offset, self._type = descriptors, stored.offset, stored.dtype
 
     def search(self, queries: Floats, count: int) -> tuple[Ints, Floats]:
         """At most 2,048 neighbours. A row of -1 stands where the cells that were probed hold too few."""
@@ -106,20 +108,19 @@ class CompressedViews:
         rows, similarities = np.full((len(queries), count), -1), np.zeros((len(queries), count), np.float32)
         for number, found in enumerate(proposed):
             if len(found := found[found >= 0]):
-                scores, order = self._exactly(found).search(queries[number : number + 1], min(count, len(found)))
-                rows[number, : order.size], similarities[number, : order.size] = found[order[0]], scores[0]
+                scores = np.einsum("ni,i->n", self._vectors(found), queries[number])
+                order = np.argsort(-scores, kind="stable")[:count]
+                rows[number, : order.size], similarities[number, : order.size] = found[order], scores[order]
         return rows, similarities
 
-    def _exactly(self, rows: Ints) -> Any:
+    def _vectors(self, rows: Ints) -> Floats:
         """Read and not mapped, so that the rows do not gather in the process's memory."""
-        halves = np.empty((len(rows), 2 * self._index.d), np.uint8)
+        stored = np.empty((len(rows), self._index.d), self._type)
         with self._path.open("rb", buffering=0) as file:
-            for row, target in zip(rows.tolist(), halves, strict=True):
-                file.seek(self._offset + row * len(target))
+            for row, target in zip(rows.tolist(), stored, strict=True):
+                file.seek(self._offset + row * target.nbytes)
                 file.readinto(target)
-        index = faiss.IndexScalarQuantizer(self._index.d, faiss.ScalarQuantizer.QT_fp16, faiss.METRIC_INNER_PRODUCT)
-        index.add_sa_codes(halves)
-        return index
+        return as_vectors(stored)
 
 
 class CompressedLandmarks:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic_core import from_json, to_json
 
-from alleyfix.arrays import Floats, Pixels
+from alleyfix.arrays import Floats, Pixels, Records
 from alleyfix.errors import InputError
 from alleyfix.features.models import SIFT, LocalFeatures
 from alleyfix.files import sha256_of
@@ -102,7 +102,8 @@ class MapVersion(Geometry):
         own = self.manifest.view_features
         return Cloud(own, self.path).local_features if own else LocalFeatures(SIFT)
 
-    def descriptors(self, descriptor_set: str) -> Floats:
+    def descriptors(self, descriptor_set: str) -> Records:
+        """As stored: only their direction matters."""
         if name := self.manifest.descriptor_sets[descriptor_set].descriptors:
             return self.array(name)
         cloud = next(cloud for cloud in self.clouds if cloud.landmark_set == descriptor_set)

@@ -8,7 +8,8 @@ from typing import Any
 import faiss
 import numpy as np
 
-from alleyfix.arrays import Floats
+from alleyfix.arrays import Floats, Records
+from alleyfix.features.keypoints import as_vectors
 from alleyfix.maps.search import fill
 
 
@@ -27,13 +28,13 @@ class CompressionOptions:
     sample_a_cell: int = 24  # Training descriptors for each list.
 
 
-def _sample(descriptors: Floats, count: int) -> Any:
+def _sample(descriptors: Records, count: int) -> Any:
     return np.sort(np.random.default_rng(0).permutation(len(descriptors))[:count])
 
 
-def _main_axes(descriptors: Floats, *, options: CompressionOptions) -> Floats:
+def _main_axes(descriptors: Records, *, options: CompressionOptions) -> Floats:
     """(reduced, width) orthonormal rows. The mean stays in, as it is inner products that must be kept."""
-    sample = descriptors[_sample(descriptors, options.axes_sample)].astype(np.float32)
+    sample = as_vectors(descriptors[_sample(descriptors, options.axes_sample)])
     axes = sample.T @ np.random.default_rng(0).standard_normal((len(sample), options.reduced_width), np.float32)
     for _ in range(options.power_rounds):
         axes = sample.T @ (sample @ np.linalg.qr(axes)[0])
@@ -52,11 +53,11 @@ def view_cells(views: int, *, options: CompressionOptions) -> int:
     return round(options.view_cells_a_root * math.sqrt(views))
 
 
-def trained_for_views(descriptors: Floats, *, options: CompressionOptions) -> Any:
+def trained_for_views(descriptors: Records, *, options: CompressionOptions) -> Any:
     cells = view_cells(len(descriptors), options=options)
     rows = _sample(descriptors, options.sample_a_cell * cells)
     if descriptors.shape[1] <= options.reduced_width:
-        return trained_cells(descriptors[rows].astype(np.float32), cells, options=options)
+        return trained_cells(as_vectors(descriptors[rows]), cells, options=options)
     axes, reduce = (
         _main_axes(descriptors, options=options),
         faiss.LinearTransform(descriptors.shape[1], options.reduced_width, False),
@@ -64,20 +65,20 @@ def trained_for_views(descriptors: Floats, *, options: CompressionOptions) -> An
     faiss.copy_array_to_vector(axes.ravel(), reduce.A)
     reduce.is_trained = True
     parts = np.array_split(rows, math.ceil(len(rows) / 4096))
-    sample = np.vstack([descriptors[part].astype(np.float32) @ axes.T for part in parts])
+    sample = np.vstack([as_vectors(descriptors[part]) @ axes.T for part in parts])
     return faiss.IndexPreTransform(reduce, trained_cells(sample, cells, options=options))
 
 
-def trained_for_landmarks(descriptors: Floats, *, options: CompressionOptions) -> Any:
+def trained_for_landmarks(descriptors: Records, *, options: CompressionOptions) -> Any:
     """Four bits for each two dimensions, laid out for the CPU's byte shuffles."""
     cells = round(math.sqrt(len(descriptors)))
     index = faiss.index_factory(descriptors.shape[1], f"IVF{cells},PQ{descriptors.shape[1] // 2}x4fsr")
     index.cp.min_points_per_centroid, index.nprobe = 1, options.landmark_probes
-    index.train(descriptors[_sample(descriptors, 2 * options.sample_a_cell * cells)].astype(np.float32))
+    index.train(as_vectors(descriptors[_sample(descriptors, 2 * options.sample_a_cell * cells)]))
     return index
 
 
-def write_index(trained: Any, descriptors: Floats, path: Path) -> None:
+def write_index(trained: Any, descriptors: Records, path: Path) -> None:
     """`trained` may be an earlier version's index, whose contents are dropped."""
     trained.reset()
     fill(trained, descriptors)

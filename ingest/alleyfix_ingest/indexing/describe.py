@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 
 from alleyfix.arrays import Floats, Ints, Pixels, Records
 from alleyfix.errors import AlleyfixError
+from alleyfix.features.keypoints import quantised
 from alleyfix.files import write_text
 from alleyfix.maps.manifest import VIEW
 from alleyfix.maps.views import YAWS_DEG, cut_views, panorama_px_for
@@ -100,13 +101,13 @@ class Describer:
         return np.concatenate(patches)
 
     def write_descriptors(self, output: Output, folder: Path) -> None:
-        """descriptors.npy, in FP16, carrying on from where an interrupted attempt last saved."""
+        """descriptors.npy, carrying on from where an interrupted attempt last saved."""
         marker = folder / "done"
         saved = int(marker.read_text()) if marker.exists() else 0
         for rows, result in self._encode(np.arange(saved, len(self.views)), output):
             done, shape = int(rows[-1]) + 1, (len(self.views), result.shape[1])
-            stored = mapped_array(folder / "descriptors.npy", np.float16, shape, fresh=rows[0] == 0)
-            stored[rows] = result
+            stored = mapped_array(folder / "descriptors.npy", np.int8, shape, fresh=rows[0] == 0)
+            stored[rows] = quantised(result)
             if done % SAVE_EVERY == 0:
                 stored.flush()
                 write_text(marker, str(done))

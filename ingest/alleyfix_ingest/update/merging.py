@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from alleyfix.arrays import Ints
+from alleyfix.features.keypoints import quantised
 from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.geometry import Geometry
 from alleyfix.maps.manifest import PLAIN, Capture, FeatureSet
@@ -89,10 +90,10 @@ class Merge:
         views["frame"] = np.append(self.rows[self.old.views["frame"][kept]], len(self.kept) + self.new.views["frame"])
         np.save(folder / "views.npy", views)
         before = self.old.descriptors(PLAIN)
-        stored = mapped_array(folder / "descriptors.npy", np.float16, (len(views), before.shape[1]))
+        stored = mapped_array(folder / "descriptors.npy", np.int8, (len(views), before.shape[1]))
         for start in range(0, len(kept), ROWS_AT_ONCE):
             part = kept[start : start + ROWS_AT_ONCE]
-            stored[start : start + len(part)] = before[part]
+            stored[start : start + len(part)] = quantised(before[part].astype(np.float32))
         stored[len(kept) :] = np.load(descriptors, mmap_mode="r")
         stored.flush()
 
