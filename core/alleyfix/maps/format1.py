@@ -7,7 +7,7 @@ from numpy.lib.recfunctions import assign_fields_by_name
 
 from alleyfix.arrays import Ints, Records
 from alleyfix.maps.cloud import Choice, Cloud, every_point
-from alleyfix.maps.manifest import FRAME, LANDMARK, LANDMARKS, FeatureSet
+from alleyfix.maps.manifest import FRAME, LANDMARKS, FeatureSet, landmark_type
 from alleyfix.maps.pieces import POINT, Observations, Piece
 from alleyfix.maps.version import MapVersion
 
@@ -47,6 +47,6 @@ class _Cloud(Cloud):
 
     def landmarks(self, rows: Ints) -> Records:
         stored = super().landmarks(rows)
-        assign_fields_by_name(landmarks := np.zeros(len(stored), LANDMARK), stored)
+        assign_fields_by_name(landmarks := np.zeros(len(stored), landmark_type(self.frame_count)), stored)
         landmarks["place_m"] = self._points_m[stored["point"], :2]
         return landmarks

@@ -27,8 +27,12 @@ FRAME = np.dtype(
         ("has_time_zone", "?"),
     ]
 )
-LANDMARK = np.dtype([("point", "<u4"), ("frames", "<u4", 3), ("place_m", "<f4", 2)])
 VIEW = np.dtype([("frame", "<u4"), ("yaw_deg", "<f4")])
+
+
+def landmark_type(frames: int) -> np.dtype[np.void]:
+    """For a map with so many."""
+    return np.dtype([("point", "<u4"), ("frames", "<u2" if frames <= 2**16 else "<u4", 3), ("place_m", "<f4", 2)])
 
 
 class Stored(BaseModel):

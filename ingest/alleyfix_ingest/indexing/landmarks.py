@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from alleyfix.arrays import Floats, Ints, Records
 from alleyfix.features.keypoints import as_vectors
 from alleyfix.maps.cloud import Cloud
-from alleyfix.maps.manifest import LANDMARK
+from alleyfix.maps.manifest import landmark_type
 from alleyfix_ingest.indexing import compression
 from alleyfix_ingest.indexing.compression import CompressionOptions
 from alleyfix_ingest.parallel import in_parallel
@@ -50,7 +50,7 @@ def _seen_from(cloud: Cloud) -> tuple[Ints, Floats]:
     for seen in map(cloud.observations, rows):
         points_m[seen.numbers] = seen.positions_m
         totals[seen.numbers] += 1
-    frames = np.zeros((count, *LANDMARK["frames"].shape), np.uint32)
+    frames = np.zeros((count, *landmark_type(len(rows))["frames"].shape), np.uint32)
     shares = (np.arange(frames.shape[1]) + 0.5) / frames.shape[1]
     for row in rows:
         points = cloud.observations(row).numbers
@@ -113,7 +113,7 @@ def write_landmarks(cloud: Cloud, folder: Path, earlier: Earlier | None = None, 
         twins = _twin_similarities(descriptors, points_m, cells, known, options)
         del descriptors
     chosen = np.flatnonzero(twins <= np.quantile(twins, options.landmark_share))
-    landmarks = np.empty(len(chosen), LANDMARK)
+    landmarks = np.empty(len(chosen), landmark_type(cloud.frame_count))
     landmarks["point"], landmarks["frames"], landmarks["place_m"] = chosen, frames[chosen], points_m[chosen, :2]
     for name, table in (("twins", twins.astype(np.float16)), ("landmarks", landmarks), ("landmark_cells", cells)):
         np.save(folder / f"{name}.npy", table)
