@@ -155,3 +155,26 @@ def test_a_pose_that_fits_far_better_takes_a_slipped_track_back_and_its_equal_do
 
 def test_a_chance_pose_after_a_gap_does_not_lengthen_the_coasting():
     assert not said(run([[], [], [generic(1.8, inliers=9)], [], []], tracks=walked())).has_position
+
+
+def test_a_jump_is_not_taken_for_a_velocity():
+    """One pose lands 1.4 m to the side, and is sure of itself. The walker goes straight on."""
+    tracks = run([[pose(0.6, 1.4, sigma_m=0.1)]], tracks=walked())
+    for step in range(2, 6):
+        verdict = said(coasting := run([[]] * (step - 1), tracks=tracks))
+        error_m = np.linalg.norm(coasting[0].expected_m - [0.6 * step, 0])
+        assert not verdict.has_position or error_m < min(5, verdict.radius_m + 0.5)
+    (back,) = run([[pose(1.2, strength=Strength.WEAK)]], tracks=tracks)
+    assert back.proof > OPTIONS.proven and back.position_m == pytest.approx([1.2, 0], abs=0.05)
+
+
+def test_a_lost_walker_is_not_guessed_to_be_where_they_cannot_have_got_to():
+    far, near = (replace(pose(east, strength=Strength.IDLE), promise=promise) for east, promise in ((30, 20), (2, 10)))
+    verdict = said(run([*[[]] * 4, [far, near]], tracks=walked()))
+    assert verdict.state == State.LOST and verdict.candidates_m[0] == pytest.approx([2, 0])
+
+
+def test_of_two_places_the_one_that_the_frame_shows_comes_first():
+    verdict = said(run([[], [pose(9, proof=3)]], tracks=walked()))
+    assert verdict.state == State.AMBIGUOUS
+    assert np.array(verdict.candidates_m) == pytest.approx(np.array([[9, 0], [1.2, 0]]), abs=0.05)

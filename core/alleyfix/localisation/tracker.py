@@ -38,6 +38,8 @@ class TrackerOptions:
     first_speed_m_s: float = 2.0  # The deviation of a velocity that is not known yet. A courier rides at 7 m/s.
     swerve_m_s: float = 0.7  # That of the change in velocity between two poses: stops, corners and U-turns.
     swerving_s: float = 8.0  # Over this long, its variance doubles.
+    jump_sigmas: tuple[float, float] = (2.0, 3.0)  # A surprise of so many deviations goes from never being a jump,
+    jump_chance: float = 0.5  # to being one this often.
     reach_sigmas: float = 3.0
     slack_m: float = 0.5
     solid_inliers: int = 20  # A pose with fewer is sometimes far out, however well they fit.
@@ -134,6 +136,10 @@ class Track:
         step = np.array([[1, self.guessed_s], [0, 1]])
         return np.asarray(step @ (self.covariance + np.diag([0, share * options.swerve_m_s**2])) @ step.T)
 
+    def reach_m(self, options: TrackerOptions) -> float:
+        """How far the walker may be from where they are expected."""
+        return float(options.reach_sigmas * self.expected_covariance(options)[0, 0] ** 0.5)
+
 
 def predict(
     tracks: Sequence[Track],
@@ -196,7 +202,7 @@ def _takes_back(
     ):
         return False
     spare_m = options.slip_reach * track.slip_m + options.slack_m
-    reach_m = spare_m + options.reach_sigmas * track.expected_covariance(options)[0, 0] ** 0.5
+    reach_m = spare_m + track.reach_m(options)
     if (
         np.linalg.norm(pose.position_m - track.expected_m) > reach_m
         or detour_m(track.spot_m, pose.spot_m, options.corner_m) >= options.corner_m
@@ -241,6 +247,9 @@ def _continued(track: Track, pose: Measurement, change: float, options: TrackerO
     surprise_m2 = max(0.0, innovation_m @ innovation_m / 2 - 2 * covariance[0, 0])
     variance_m2 = pose.sigma_m**2 + (pose.inliers < options.solid_inliers) * surprise_m2
     gains = covariance[0] / (covariance[0, 0] + variance_m2)
+    # A great surprise is as likely to be a jump, to or from the next bay of a wall, as a change of velocity.
+    sigmas = np.linalg.norm(innovation_m) / (covariance[0, 0] + variance_m2) ** 0.5
+    doubted = np.interp(sigmas, options.jump_sigmas, (0, options.jump_chance)) * gains[1] * innovation_m
     kept = options.kept_if_proven if track.proof >= options.proven else options.kept_in_doubt
     kept = kept ** (change * track.age_s) * min(1.0, options.sure_sigma_m**2 / covariance[0, 0])
     news = min(change, track.age_s / options.usual_gap_s)
@@ -250,8 +259,8 @@ def _continued(track: Track, pose: Measurement, change: float, options: TrackerO
     is_carried = pose.strength == Strength.CARRYING or track.proof < options.proven
     return Track(
         track.expected_m + gains[0] * innovation_m,
-        track.velocity + gains[1] * innovation_m,
-        covariance - np.outer(gains, covariance[0]),
+        track.velocity + gains[1] * innovation_m - doubted,
+        covariance - np.outer(gains, covariance[0]) + np.diag([0, doubted @ doubted]),
         pose.level_m,
         pose.heading_deg,
         options.pose_heading_sigma_deg,

@@ -29,6 +29,7 @@ class VerdictOptions:
     max_sigma_m: tuple[float, float] = (0.5, 0.8)
     ample_proofs: float = 3.0
     rival_share: float = 0.5  # Of the best track's proof, for another to make the answer ambiguous.
+    coasting_rival: float = 2.0  # The proof that does so while the best track has no pose.
     fitting_inliers: int = 20  # With this many the picture fits, be it only as well as at a twin.
     coast_s: float = 2.0  # The longest that a position is carried by its velocity alone.
     max_heading_sigma_deg: float = 60.0  # A heading that is known less well is not given.
@@ -65,7 +66,7 @@ def _guess_m(track: Track, peaks: Sequence[Peak], tracking: TrackerOptions, opti
     """A velocity soon leads through a wall, where the filter's peaks keep to the alleys."""
     if track.guessed_s <= options.coast_s:
         return track.expected_m
-    reach_m = tracking.reach_sigmas * track.expected_covariance(tracking)[0, 0] ** 0.5
+    reach_m = track.reach_m(tracking)
     near = (peak.position_m for peak in peaks if np.linalg.norm(peak.position_m - track.expected_m) < reach_m / 2)
     return next(near, track.candidate.position_m)
 
@@ -82,7 +83,7 @@ def by_geometry(
     """`tracks` are best first. `may_coast` is whether this frame's failure to verify is the picture's fault."""
     seen, proven = [track for track in tracks if track.age_s == 0], tracking.proven
     if tracks and (best := tracks[0]).proof >= proven:
-        rivalling = options.rival_share * (proven if best.age_s else best.proof)  # A coasting track yields sooner.
+        rivalling = options.coasting_rival if best.age_s else options.rival_share * best.proof
         rivals = [track for track in seen if track is not best and track.proof > rivalling]
         variance_m2 = (
             best.expected_covariance(tracking)[0, 0]
@@ -92,7 +93,8 @@ def by_geometry(
         slip_m = best.slip_m * float(np.interp(best.slip_m, tracking.harmful_slip_m, (0, 1)))
         own_m = float(own_m + slip_m if best.age_s else np.hypot(own_m, slip_m))  # A slip misleads the velocity too.
         if rivals:
-            return Verdict(State.AMBIGUOUS, [track.expected_m for track in (best, *rivals)])
+            ranked = sorted([best, *rivals], key=lambda track: track.age_s)
+            return Verdict(State.AMBIGUOUS, [track.expected_m for track in ranked])
         max_sigma_m = np.interp(best.proof / proven, (1, options.ample_proofs), options.max_sigma_m)
         is_sharp = (best.reckoned_s or best.sigma_m <= max_sigma_m) and own_m <= (
             options.max_coasting_radius_m if best.age_s else options.max_pose_radius_m
@@ -103,14 +105,18 @@ def by_geometry(
             shared_m = max(0.0, map_m**2 - options.local_map_m**2) ** 0.5
             heading_deg = best.heading_deg if best.heading_sigma_deg <= options.max_heading_sigma_deg else None
             return Verdict(state, [best.expected_m], heading_deg, radius_m, shared_m)
-        return Verdict(
-            State.LOST,
-            _others([_guess_m(max(tracks, key=lambda track: track.promise), peaks, tracking, options)], peaks),
+        near = (
+            each
+            for each in tracks
+            if np.linalg.norm(each.expected_m - best.expected_m) <= best.reach_m(tracking) + tracking.corner_m
         )
-    fitting = [track.position_m for track in seen if track.inliers >= options.fitting_inliers]
+        likeliest = max(near, key=lambda track: track.promise)
+        return Verdict(State.LOST, _others([_guess_m(likeliest, peaks, tracking, options)], peaks))
+    fitting = [track for track in seen if track.inliers >= options.fitting_inliers]
+    guesses_m = [_guess_m(track, peaks, tracking, options) for track in tracks[:1]]
     if len(fitting) >= 2:
-        return Verdict(State.AMBIGUOUS, fitting)
-    return Verdict(State.LOST, _others([_guess_m(track, peaks, tracking, options) for track in tracks[:1]], peaks))
+        return Verdict(State.AMBIGUOUS, guesses_m + [each.position_m for each in fitting if each is not tracks[0]])
+    return Verdict(State.LOST, _others(guesses_m, peaks))
 
 
 def by_views(
