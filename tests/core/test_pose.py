@@ -1,6 +1,7 @@
 """The camera model and the pose solver, against a projection that shares no code with them."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -11,6 +12,9 @@ from scipy.spatial.transform import Rotation
 from alleyfix.geometry.camera import OUTSIDE, Camera, in_pixels
 from alleyfix.geometry.lens import Lens, LensOptions
 from alleyfix.geometry.pose import Matches, Pose, PoseOptions, solve
+from alleyfix.localisation.options import LocaliserOptions
+from alleyfix.localisation.search import Search
+from alleyfix.localisation.verification import Hypothesis
 
 LENSES = {
     "plain": Camera(0.6, 0, 0, 1, 0, 0),
@@ -121,3 +125,20 @@ def test_a_walk_sharpens_the_lens():
 def test_nothing_but_outliers_or_too_few_matches_give_no_pose():
     assert solved(matches_for(LENSES["plain"], 4, 40, 1.0)[0]) is None
     assert solved(matches_for(LENSES["plain"], 4, 5, 0.0)[0]) is None
+
+
+def test_pooling_two_layers_keeps_their_pose_though_the_best_matches_fit_the_next_bay():
+    camera, site = LENSES["plain"], SimpleNamespace(level_m=lambda _: 0.0)
+    decoys, _ = matches_for(camera, 0, PoseOptions().ransac_matches, outliers=0.85)
+    decoys = replace(decoys, points_m=decoys.points_m + np.array([1.2, 0, 0]))
+
+    def found_in(cloud, seed):
+        own, _ = matches_for(camera, seed, 30, outliers=0)
+        solution = replace(solved(own, camera), inliers=np.arange(len(decoys.pixels) + 30) >= len(decoys.pixels))
+        return Hypothesis(cloud, decoys + own, solution, 0, range(30), None, None)
+
+    first, second = found_in("learned", 1), found_in("sift", 2)
+    search = Search(site, None, LocaliserOptions(), found=[first, second], lens=Lens.exactly(camera))
+    search.followed = lambda: first
+    search.pool()
+    assert search.found[0].solution.inliers.sum() > 50 and error_m(search.found[0].solution) < 0.02

@@ -60,9 +60,9 @@ class Matches:
         """The pixels, the points and their covariances, with the matches along the last axis."""
         return tuple(np.moveaxis(each, 0, -1).copy() for each in (self.pixels, self.points_m, self.covariances_m2))
 
-    def first(self, count: int) -> "Matches":
-        pixels, sigmas, points_m = self.pixels[:count], self.sigmas[:count], self.points_m[:count]
-        return Matches(pixels, sigmas, points_m, self.covariances_m2[:count], self.shared_sigma)
+    def __getitem__(self, kept: slice | Bools) -> "Matches":
+        pixels, sigmas, points_m = self.pixels[kept], self.sigmas[kept], self.points_m[kept]
+        return Matches(pixels, sigmas, points_m, self.covariances_m2[kept], self.shared_sigma)
 
     def __add__(self, other: "Matches") -> "Matches":
         return Matches(
@@ -238,7 +238,7 @@ def _cost(fit: Fit, options: PoseOptions) -> float:
 def _fits(matches: Matches, lens: Lens, options: PoseOptions, worthwhile: float) -> list[Fit]:
     """One for each kind of lens, or for the first alone; none if no pose fits."""
     kinds, settled = list(zip(lens.means, lens.covariances, strict=True)), lens.is_settled(options.lens)
-    best = matches.first(options.ransac_matches)
+    best = matches[: options.ransac_matches]
     if not (start := _ransac(best, lens.camera, options.ransac_error[not settled], False, options)):
         return []
     if settled:

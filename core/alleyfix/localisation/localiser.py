@@ -105,7 +105,15 @@ class Localiser:
         lens = state.lens or Lens.prior(query.camera, state.shape, options.verification.pose.lens)
         is_new = bool(np.isinf(state.timers.unfixed_s))
         search = outcome.search = Search(
-            site, query, lens, options, state.tracks, outcome.motion.change, state.odometer, state.sharpness, is_new
+            site,
+            query,
+            options,
+            state.tracks,
+            outcome.motion.change,
+            state.odometer,
+            state.sharpness,
+            lens=lens,
+            is_new=is_new,
         )
         outcome.state, used = layers.look(search, state, self.layers, self.retrieval.landmarks)
         is_clear = not search.followed() and (not used or search.is_clear(used[0]))

@@ -1,6 +1,5 @@
-"""The geometric checks made on one frame, and what they do to a walk's tracks and lens."""
+"""The geometric checks that find one frame's poses, and what they teach of its lens."""
 
-import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -12,20 +11,16 @@ from alleyfix.features.keypoints import Extractor
 from alleyfix.geometry.camera import Camera
 from alleyfix.geometry.lens import Lens
 from alleyfix.geometry.pose import solve
-from alleyfix.localisation import candidates, tracker
+from alleyfix.localisation import candidates
 from alleyfix.localisation.candidates import Candidate
 from alleyfix.localisation.corroboration import compared
-from alleyfix.localisation.odometer import Odometer
-from alleyfix.localisation.options import LocaliserOptions
-from alleyfix.localisation.query import Query, QueryFeatures
-from alleyfix.localisation.tracker import Measurement, Strength, Track
+from alleyfix.localisation.query import QueryFeatures
 from alleyfix.localisation.verification import POSTER, Hypothesis, VerificationOptions, verify
+from alleyfix.localisation.weighing import GENERIC, Weighing
 from alleyfix.maps.cloud import Cloud
 from alleyfix.maps.geometry import Geometry
-from alleyfix.maps.site import Site
 from alleyfix.timing import timed
 
-GENERIC = "what fits is found all over the site"
 LandmarkSearch = Callable[[str, Floats], tuple[Ints, Floats]]  # In a set: the nearest landmarks, and the similarities.
 
 
@@ -41,25 +36,15 @@ def layers_of(version: Geometry, provider: str) -> list[Layer]:
     return [Layer(cloud, cloud.local_features.extractor(provider)) for cloud in version.clouds]
 
 
-@dataclass
-class Search:
-    site: Site
-    query: Query
+@dataclass(kw_only=True)
+class Search(Weighing):
     lens: Lens
-    options: LocaliserOptions
-    before: tuple[Track, ...] = ()  # The walk's tracks.
-    change: float = 1.0  # How new the picture is, from 0 to 1.
-    odometer: Odometer = Odometer()
-    usual_sharpness: float = 1.0  # Of the walk's last frames.
     is_new: bool = False  # Whether it is of a walk that has had no fix yet.
     is_glance: bool = False
-    rejected: list[Hypothesis] = field(default_factory=list)
-    found: list[Hypothesis] = field(default_factory=list)
     _tried: dict[Layer, list[Candidate]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._expected = self.lens
-        self._last: tuple[list[Hypothesis], tuple[list[Track], list[Hypothesis]]] | None = None
 
     def features(self, layer: Layer, camera: Camera | None = None) -> QueryFeatures:
         """At the map's own resolution, as far as the cost allows: a descriptor holds over a small range of scales.
@@ -74,22 +59,6 @@ class Search:
         # Deblurring restores edges, and buries in noise the faint stains that tell twins apart.
         found = self.query.features(layer.extractor, diagonal_px, restore=not model.tells_twins)
         return replace(found if camera else found[: self.options.search.features], sharpness=self.sharpness)
-
-    @property
-    def was_proven(self) -> bool:
-        return any(tracker.is_held(track, self.options.tracker) for track in self.before)
-
-    @property
-    def sharpness(self) -> float:
-        return float(np.fmin(self.query.sharpness, self.usual_sharpness + self.options.search.dim_margin))
-
-    @property
-    def is_sharp(self) -> bool:
-        return self.query.is_sharp and self.sharpness >= self.query.options.sharp
-
-    @property
-    def is_dim(self) -> bool:
-        return self.usual_sharpness < self.options.search.dim_sharpness
 
     @property
     def sensed_heading_deg(self) -> float | None:
@@ -219,137 +188,20 @@ class Search:
                 self.found = [again, *kept]
 
     def pool(self) -> None:
-        """Where two layers find one place, their matches together give its pose. Each keeps its own proof."""
+        """Where two layers find one place, their inliers together give its pose. Each keeps its own proof."""
         best = self.followed() or next(iter(self.hypotheses()), None)
         others = (each for each in [*self.found, *self.rejected] if best and each.cloud is not best.cloud)
         alike = [each for each in others if best and not self.are_rivals(each, best)]
         if best and alike:
-            matches = best.matches + max(alike, key=lambda each: len(each.inliers)).matches
+            other = max(alike, key=lambda each: len(each.inliers))
+            inliers = best.matches[best.solution.inliers] + other.matches[other.solution.inliers]
             with timed("pose"):
-                pooled = solve(matches, self.lens, self.options.verification.pose)
+                pooled = solve(inliers, self.lens, self.options.verification.pose)
             if pooled and not self.are_rivals(replace(best, solution=pooled), best):
-                self.found = [
-                    replace(each, solution=pooled) if each.solution is best.solution else each for each in self.found
-                ]
-
-    def are_rivals(self, first: Hypothesis, second: Hypothesis) -> bool:
-        same_m = self.options.tracker.same_pose_m + 2 * second.solution.sigma_m
-        above_m = self.site.level_m(first.place) - self.site.level_m(second.place)
-        return bool(np.linalg.norm([*first.position_m - second.position_m, above_m]) > same_m)
-
-    def proof(self, hypothesis: Hypothesis) -> float:
-        return hypothesis.support.proof(self.options.verification.proof)
-
-    def _rank(self, hypothesis: Hypothesis) -> tuple[float, int]:
-        return self.proof(hypothesis), len(hypothesis.inliers)
-
-    def hypotheses(self) -> list[Hypothesis]:
-        """Best first, each without the support that it shares with a rival."""
-        result, options = [], self.options.verification.proof
-        for each in self.found:
-            # Whether more than one wall fits, or only a poster, is the same question in every layer.
-            alike = [other for other in [*self.found, *self.rejected] if not self.are_rivals(each, other)]
-            depth = max(other.support.depth for other in alike if other.fault in ("", GENERIC))
-            # A fit that was sought from the wrong spot stops short too, but with far fewer inliers.
-            peers = (
-                other
-                for other in alike
-                if other.cloud is not each.cloud or len(other.inliers) > 0.7 * len(each.inliers)
-            )
-            is_poster = any(other.fault == POSTER for other in peers) and not depth
-            # Sought from the wrong spot, a part of a poster fits, and is too small to look framed.
-            posters = (other for other in alike if other.fault == POSTER and other.cloud is each.cloud)
-            is_poster |= any(len(other.inliers) >= options.poster_excess * len(each.inliers) for other in posters)
-            is_framed = each.support.depth and not each.support.trust
-            trust = 0.0 if is_poster or is_framed else max(each.support.trust, depth)
-            support = replace(each.support, depth=depth, trust=trust)
-            for rival in self.found:
-                if not (self.options.switches.twins and self.are_rivals(each, rival)):
-                    continue
-                if rival.cloud is each.cloud:
-                    support = support.without(rival.support, options)
-                is_solid = len(rival.inliers) >= self.options.tracker.solid_inliers
-                if is_solid and support.is_inside(rival.support, options):
-                    support = replace(support, trust=0.0)
-            result.append(replace(each, support=support))
-        return sorted(result, key=self._rank, reverse=True)
-
-    def _strength(self, found: Hypothesis) -> Strength:
-        options, sharpness = self.options.verification.proof, self.sharpness
-        is_solid = self.proof(found) > 0 or len(found.inliers) >= options.ample_inliers  # It outweighs the sensors.
-        if not is_solid and self.odometer.doubts(found.solution.pose, self.query.hints, self.options.odometer):
-            return Strength.IDLE
-        is_deep = not self.is_sharp and found.support.depth >= 0.75 and found.fault in ("", GENERIC)
-        fits_well = not found.fault and found.support.may_carry(found.solution.sigma_m, sharpness, options)
-        if (self.proof(found) > 0 and not found.fault) or (fits_well and found.cloud.model.tells_twins):
-            return Strength.CARRYING
-        if is_deep and len(found.inliers) >= self.options.tracker.solid_inliers:  # In poor light, as good as it gets.
-            return Strength.CARRYING
-        # A good picture that fits so poorly is more likely of a look-alike, off the map. One of which only the
-        # middle fits, but where the walker is expected, is more likely seen past people than on a poster.
-        return Strength.IDLE if self.is_sharp and found.fault != POSTER else Strength.WEAK
-
-    def _is_distinctive(self, found: Hypothesis) -> bool:
-        has_enough = found.support.distinctive.sum() >= self.options.verification.proof.least_distinctive[1]
-        return not found.fault and (self.proof(found) > 0 or bool(has_enough and found.cloud.model.tells_twins))
-
-    def _tracked(self) -> tuple[list[Track], list[Hypothesis]]:
-        """Worked out again only when the poses have changed."""
-        poses = [*self.found, *self.rejected]
-        if not (self._last and len(poses) == len(self._last[0]) and all(map(operator.is_, poses, self._last[0]))):
-            self._last = poses, self._tracked_afresh()
-        return self._last[1]
-
-    def _tracked_afresh(self) -> tuple[list[Track], list[Hypothesis]]:
-        doubtful = (each for each in self.rejected if each.fault in (GENERIC, POSTER))
-        found = [
-            *self.hypotheses(),
-            *(each for each in doubtful if self._strength(each) == Strength.WEAK or each.fault == GENERIC),
-        ]
-        poses = [
-            Measurement(
-                each.position_m,
-                each.heading_deg,
-                each.solution.sigma_m,
-                0.0 if each.fault else self.proof(each),
-                len(each.inliers),
-                self._strength(each),
-                self.site.level_m(each.place),
-                each.support.promise(each.cloud.model.tells_twins, self.options.verification.proof),
-                each.support.is_flat,
-                self._is_distinctive(each),
-            )
-            for each in found
-        ]
-        tracks = tracker.update(self.before, poses, self.change, self.site.detour_m, self.options.tracker)
-        least = self.options.search.least_promise
-        return [
-            each
-            for each in tracks
-            if each.proof or each.promise >= least or not (each.age_s or found[each.source].fault)
-        ], found
-
-    def tracks(self) -> list[Track]:
-        return self._tracked()[0]
-
-    def followed(self, carried: bool = False) -> Hypothesis | None:
-        """The pose of this frame that continues the best track, if that is proven."""
-        tracks, found = self._tracked()
-        fresh = (each for each in tracks[:1] if (each.uncarried_s if carried else each.age_s) == 0)
-        return next((found[each.source] for each in fresh if each.proof >= self.options.tracker.proven), None)
-
-    @property
-    def settled(self) -> Hypothesis | None:
-        """The same, if it also carries the track. There is then no need to look further."""
-        return self.followed(carried=True)
-
-    @property
-    def is_ample(self) -> bool:
-        """Whether the frame is settled so well that looking again could add little."""
-        found = self.settled
-        is_fading = self.was_proven and self.before[0].proof < self.options.search.fading_proof
-        is_rich = found is not None and len(found.inliers) >= self.options.verification.proof.ample_inliers
-        return bool(found and is_rich and (self.proof(found) > 0 or not is_fading))
+                for poses in (self.found, self.rejected):
+                    poses[:] = [
+                        replace(each, solution=pooled) if each.solution is best.solution else each for each in poses
+                    ]
 
     def focal_surprise(self, found: Hypothesis) -> float:
         """The factor, from 1 up, by which a pose's focal length differs from the one that the frame came with."""

@@ -115,15 +115,12 @@ def by_control_points(
         model, tying = Model.union(held), control.vetted(held, controls, options=options)
         if len(held) > 1:
             model = control.constrain(model, tying, sound, options=options)
-        findings, logged = (
-            Findings(placed_by="control points"),
-            Fixes.of(work.survey, fixes, origin, job.gps_accuracy_m, job.time_lapse or 1),
-        )
+        findings = Findings(placed_by="control points")
+        logged = Fixes.of(work.survey, fixes, origin, job.gps_accuracy_m, job.time_lapse or 1)
         if fixes.keys() & set(model.shots.tolist()):
             tying = replace(tying, fixes=logged.beside_controls(model, options=options))
-            findings.warnings += ["GPS was not used: it is far from where the control points put the walk"] * (
-                not tying.fixes
-            )
+            if not tying.fixes:
+                findings.warnings.append("GPS was not used: it is far from where the control points put the walk")
         # With the drift gone, revisits that were out of reach may have come within it.
         model, loops = close_loops(model, work.ties, parts.pairs, work.reporter, options=options)
         parts = replace(parts, pairs=parts.pairs + loops, loop_pairs=parts.loop_pairs + len(loops))

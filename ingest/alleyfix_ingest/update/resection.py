@@ -61,7 +61,7 @@ class Resector:
         self, shot: int, cam_from_level: Floats, look: Callable[[Search, Layer, Floats], None]
     ) -> Iterator[Resection]:
         for pixels, camera, cam_from_view in self._views(shot, cam_from_level):
-            search = Search(self._site, Query(pixels), Lens.exactly(camera), self._options)
+            search = Search(self._site, Query(pixels), self._options, lens=Lens.exactly(camera))
             for layer in self._layers:
                 if not search.settled:
                     look(search, layer, cam_from_view)
