@@ -8,7 +8,7 @@ import numpy as np
 import pycolmap
 from scipy.special import softmax
 
-from alleyfix.arrays import Bools, Floats
+from alleyfix.arrays import Bools, Floats, Ints
 from alleyfix.geometry.camera import FOCAL_RANGE, Camera
 from alleyfix.geometry.lens import Lens, LensOptions
 from alleyfix.geometry.rotations import angles_of
@@ -46,7 +46,7 @@ class PoseOptions:
 
 @dataclass(frozen=True)
 class Matches:
-    """The most alike first."""
+    """The likeliest first."""
 
     pixels: Floats  # (n, 2) from the picture's centre, in diagonals.
     sigmas: Floats  # Of each coordinate, in diagonals.
@@ -60,7 +60,7 @@ class Matches:
         """The pixels, the points and their covariances, with the matches along the last axis."""
         return tuple(np.moveaxis(each, 0, -1).copy() for each in (self.pixels, self.points_m, self.covariances_m2))
 
-    def __getitem__(self, kept: slice | Bools) -> "Matches":
+    def __getitem__(self, kept: slice | Ints) -> "Matches":
         pixels, sigmas, points_m = self.pixels[kept], self.sigmas[kept], self.points_m[kept]
         return Matches(pixels, sigmas, points_m, self.covariances_m2[kept], self.shared_sigma)
 

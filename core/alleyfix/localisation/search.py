@@ -188,15 +188,16 @@ class Search(Weighing):
                 self.found = [again, *kept]
 
     def pool(self) -> None:
-        """Where two layers find one place, their inliers together give its pose. Each keeps its own proof."""
+        """Where two layers find one place, their matches together give its pose. Each keeps its own proof."""
         best = self.followed() or next(iter(self.hypotheses()), None)
         others = (each for each in [*self.found, *self.rejected] if best and each.cloud is not best.cloud)
         alike = [each for each in others if best and not self.are_rivals(each, best)]
         if best and alike:
             other = max(alike, key=lambda each: len(each.inliers))
-            inliers = best.matches[best.solution.inliers] + other.matches[other.solution.inliers]
+            inliers_first = np.argsort(~np.append(best.solution.inliers, other.solution.inliers), kind="stable")
+            matches = (best.matches + other.matches)[inliers_first]  # RANSAC takes only the first.
             with timed("pose"):
-                pooled = solve(inliers, self.lens, self.options.verification.pose)
+                pooled = solve(matches, self.lens, self.options.verification.pose)
             if pooled and not self.are_rivals(replace(best, solution=pooled), best):
                 for poses in (self.found, self.rejected):
                     poses[:] = [
