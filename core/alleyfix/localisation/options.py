@@ -31,6 +31,8 @@ class SearchOptions:
     # right: in a blurred picture, and in a sharp one.
     compared_inliers: int = 10
     compared_share: tuple[float, float] = (0.45, 0.9)
+    # If the comparison fails, the pose's deviation gains this many metres, less by e with each so many inliers.
+    disagreeing: tuple[float, float] = (1.0, 20.0)
     easy_inliers: int = 80  # After a frame with this many, the next is first sought
     ahead_deg: float = 60.0  # only this far to either side of its heading.
     fading_proof: float = 40.0  # A track with less wants a pose with proof of its own.

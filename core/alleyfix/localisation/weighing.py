@@ -106,6 +106,12 @@ class Weighing:
         has_enough = found.support.distinctive.sum() >= self.options.verification.proof.least_distinctive[1]
         return not found.fault and (self.proof(found) > 0 or bool(has_enough and found.cloud.model.tells_twins))
 
+    def _sigma_m(self, found: Hypothesis) -> float:
+        """In dim light, a pose that the rest of the picture does not bear out is often a metre off."""
+        most_m, inliers = self.options.search.disagreeing
+        is_doubted = self.is_dim and found.agreement is not None and not found.agreement.patches
+        return float(np.hypot(found.solution.sigma_m, is_doubted * most_m * np.exp(-len(found.inliers) / inliers)))
+
     def _tracked(self) -> tuple[list[Track], list[Hypothesis]]:
         """Worked out again only when the poses have changed."""
         poses = [*self.found, *self.rejected]
@@ -123,7 +129,7 @@ class Weighing:
             Measurement(
                 each.position_m,
                 each.heading_deg,
-                each.solution.sigma_m,
+                self._sigma_m(each),
                 0.0 if each.fault else self.proof(each),
                 len(each.inliers),
                 self._strength(each),
