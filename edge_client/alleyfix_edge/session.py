@@ -169,7 +169,8 @@ class Session:
         for number in count():
             while len(connection.frames) >= pacer.most_in_flight or not (capture := self.picker.take()):
                 await asyncio.sleep(0.02)
-            due_s = time.monotonic() + 0.9 * pacer.interval_s
+            interval_s = max(pacer.interval_s, walker.latest.motion.interval_s if walker.latest else 0)
+            due_s = time.monotonic() + 0.9 * interval_s
             frame = await asyncio.to_thread(reduce, capture, pacer.budget_bytes)
             trail = next((trail for each, trail in list(self._trails) if each is capture), walker.trail)
             connection.frames[number] = _Sent(frame.ByteSize(), capture.seen_s, trail, walker.destination)

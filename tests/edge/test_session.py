@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from alleyfix.errors import InputError
+from alleyfix.fixes import Fix, State
 from alleyfix.media.sources import Walk
 from alleyfix.rpc.channels import connect
 from alleyfix.v1 import geo_pb2, geo_pb2_grpc
@@ -17,6 +18,7 @@ from alleyfix_edge.motion import Seen, Trail
 from alleyfix_edge.pacing import Pacer
 from alleyfix_edge.recorder import Recorder
 from alleyfix_edge.walker import CURRENT_S, Walker
+from alleyfix_services.geo.walks.standing import Standing
 from edge_doubles import HeldCamera, walking
 from proxy import Proxy
 from running import alleyfix, read_rows, serving, until
@@ -55,6 +57,30 @@ def test_time_outs_and_frames_follow_the_link():
     quick, far, thin = settled(0.05, 1e7), settled(1.5, 1e7), settled(0.1, 64e3)
     assert quick.timeout_s(True) < 3 < far.timeout_s(True) and far.most_in_flight * far.interval_s > 1.5
     assert quick.budget_bytes == far.budget_bytes == 30_000 and 8 * thin.budget_bytes / thin.interval_s < 64e3
+
+
+@pytest.mark.parametrize(
+    ("state", "heading_deg", "place_m"), [(State.FIXED, 0, 0.6j), (State.FIXED, 30, 0), (State.COASTING, 0, 0)]
+)
+def test_a_step_a_turn_or_a_frame_with_no_fix_ends_a_stand(state, heading_deg, place_m):
+    standing = Standing()
+    swaying = [
+        (Fix(State.FIXED, heading_deg=-3 * (step % 2) % 360, time_s=step / 2), 0.1 * (step % 2)) for step in range(6)
+    ]
+    assert [standing.interval_s(*each) for each in swaying] == [0, 0, 0, 0, 1, 1]
+    assert standing.interval_s(Fix(state, heading_deg=heading_deg, time_s=3.5), place_m) == 0
+
+
+def test_a_standing_walker_is_asked_for_fewer_frames_and_is_still_followed(corner):
+    camera = HeldCamera(corner.frames[2])
+    with serving(corner.map) as address, walking(camera, address) as session:
+        walker = session.walker
+        until(lambda: walker.latest and walker.latest.motion.interval_s == 1)
+        camera.pixels = corner.frames[3]
+        place = until(
+            lambda: (seen := walker.latest).motion.interval_s == 0 and seen.fix.position.lat_deg and seen.fix.position
+        )
+    assert plan_error_m(place.lat_deg, place.lon_deg, corner.walked[3]) < 0.2
 
 
 def test_on_a_slow_link_several_frames_are_in_flight_and_the_walk_is_followed(corner):

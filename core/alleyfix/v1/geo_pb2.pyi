@@ -733,6 +733,7 @@ class Motion(_message.Message):
     NORTH_M_S_FIELD_NUMBER: _builtins.int
     STRIDE_M_FIELD_NUMBER: _builtins.int
     TRUSTS_HEADING_FIELD_NUMBER: _builtins.int
+    INTERVAL_S_FIELD_NUMBER: _builtins.int
     east_m: _builtins.float
     north_m: _builtins.float
     east_m_s: _builtins.float
@@ -741,6 +742,8 @@ class Motion(_message.Message):
     """Present once poses have borne out both the client's step count and its relative heading."""
     trusts_heading: _builtins.bool
     """Whether they have borne out the heading."""
+    interval_s: _builtins.float
+    """While the walker stands still, frames this far apart are enough."""
     def __init__(
         self,
         *,
@@ -750,10 +753,11 @@ class Motion(_message.Message):
         north_m_s: _builtins.float = ...,
         stride_m: _builtins.float | None = ...,
         trusts_heading: _builtins.bool = ...,
+        interval_s: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_stride_m", b"_stride_m", "stride_m", b"stride_m"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_stride_m", b"_stride_m", "east_m", b"east_m", "east_m_s", b"east_m_s", "north_m", b"north_m", "north_m_s", b"north_m_s", "stride_m", b"stride_m", "trusts_heading", b"trusts_heading"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_stride_m", b"_stride_m", "east_m", b"east_m", "east_m_s", b"east_m_s", "interval_s", b"interval_s", "north_m", b"north_m", "north_m_s", b"north_m_s", "stride_m", b"stride_m", "trusts_heading", b"trusts_heading"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__stride_m: _TypeAlias = _typing.Literal["stride_m"]  # noqa: Y015
     _WhichOneofArgType__stride_m: _TypeAlias = _typing.Literal["_stride_m", b"_stride_m"]  # noqa: Y015

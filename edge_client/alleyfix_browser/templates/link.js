@@ -84,7 +84,8 @@ const link = {
 
   async sendFrames(socket, sent) {
     while (socket.readyState === WebSocket.OPEN) {
-      const dueS = clock() + pacer.intervalS, capture = sent.frames.size < pacer.mostInFlight && await camera.pick();
+      const dueS = clock() + Math.max(pacer.intervalS, walker.latest?.motion?.interval_s ?? 0);
+      const capture = sent.frames.size < pacer.mostInFlight && await camera.pick();
       if (capture && socket.readyState === WebSocket.OPEN) {
         const image = reduced(capture, capture.isPhoto ? FULL_BYTES : pacer.budgetBytes), { destination, way } = walker;
         const frame = { time_s: capture.timeS, hints: capture.hints };

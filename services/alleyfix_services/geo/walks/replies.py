@@ -14,6 +14,7 @@ from alleyfix_services.geo.hub import Hub, frame_pixels
 from alleyfix_services.geo.walks.guiding import Guiding
 from alleyfix_services.geo.walks.losses import Losses
 from alleyfix_services.geo.walks.sharing import Sharing
+from alleyfix_services.geo.walks.standing import Standing
 from alleyfix_services.geo.walks.walk import Walk
 
 ANSWERS = {geo_pb2.ORDER_STATE_RECEIVED: Kind.RECEIVED, geo_pb2.ORDER_STATE_ACCEPTED: Kind.ACCEPTED}
@@ -38,6 +39,7 @@ class Replies:
     def __init__(self, hub: Hub, walk: Walk, handset: str, token: Token | None) -> None:
         self._hub, self._walk, self._is_caller = hub, walk, bool(token and token.role == Role.CALLER)
         self._sharing, self._guiding, self._losses = Sharing(handset, token) if handset else None, Guiding(), Losses()
+        self._standing = Standing()
 
     def to_ping(self, request: geo_pb2.TrackRequest) -> geo_pb2.TrackResponse:
         reply = geo_pb2.TrackResponse(pong=True)
@@ -77,6 +79,7 @@ class Replies:
             north_m_s=north_m_s,
             stride_m=stride_m if trusts_heading and math.isfinite(stride_m) else None,
             trusts_heading=trusts_heading,
+            interval_s=self._standing.interval_s(fix, complex(east_m, north_m)),
         )
 
     def _add_news(
