@@ -15,8 +15,9 @@ demo: $(READY)
 	$(BIN)/alleyfix evaluate $(DEMO)/map examples/synthetic-village/walk.mp4 \
 		--truth examples/synthetic-village/walk.csv --label "synthetic village" --report $(DEMO)/report
 
+# The tests start hundreds of commands, and each would otherwise compile the source again where bytecode is off.
 test: $(READY) system-packages
-	OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=PASSIVE OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .
