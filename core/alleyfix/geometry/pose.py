@@ -250,6 +250,9 @@ def _fits(matches: Matches, lens: Lens, options: PoseOptions, worthwhile: float)
         widest = refine(fits[0].pose, matches, *kinds[-1], options.far_slack, options)
         fits += [refine(widest.pose, matches, *kind, options.narrowing_slack, options) for kind in kinds[1:-1]]
         fits.append(widest)
+        if likeliest := int(lens.weights.argmax()):  # The widest kind may have strayed, and led this one with it.
+            direct = refine(fits[0].pose, matches, *kinds[likeliest], options.far_slack, options)
+            fits[likeliest] = min(fits[likeliest], direct, key=lambda fit: _cost(fit, options) - fit.prior_log)
     return fits
 
 
